@@ -80,7 +80,7 @@ static struct mroce_link *sim_open_link(struct mroce_driver *driver, unsigned po
         errno = EHOSTUNREACH;
         return NULL;
     }
-    struct sim_link *link = malloc(sizeof(*link));
+    struct sim_link *link = calloc(1, sizeof(*link));
     if (!link)
         return NULL;
     mroce_envelope_prepare(&link->link.envelope, &endpoints);

@@ -45,10 +45,11 @@ run text "$metaroce" sim connections --set connections=1000 --set duration=1.1ms
 expect text.out '^payload +not verified'
 
 echo "A host that is cut off fails its transfer, and the command."
-run_failing cut "$metaroce" sim incast --json --set hosts=3 --set size=8M \
+run_failing cut env MALLOC_PERTURB_=85 "$metaroce" sim incast --json --set hosts=3 --set size=8M \
     --set 'events=50us dead host 2'
 expect_json cut.out '.errors == 1 and .completion_us.count == 1'
 expect cut.err 'from host 2 to host 0: .*retry'
+grep 'MTU of only' "$scratch/cut.err" && fail "no simulated path has a small MTU"
 
 echo "Files and mistakes."
 run file "$metaroce" sim "$root/examples/two-racks.ini"
