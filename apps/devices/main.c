@@ -161,6 +161,7 @@ int mroce_devices_main(int argc, char **argv)
         return mroce_cli_error("%s", strerror(errno));
     if (!mroce_settings_load(&settings, &count, error))
         return mroce_cli_error("%s", error);
+    signal(SIGCHLD, SIG_DFL); /* if our parent left it ignored, statuses would be lost */
     for (unsigned i = 0; i < count; i++)
         try_device(&settings[i], &trials[i]);
 

@@ -23,6 +23,16 @@ expect value.err "^metaroce devices: --set: mtu: '1500' is not an RDMA MTU"
 run_failing eal "$metaroce" devices --set eal=--help --json
 expect_json eal.out '.devices[0].error | test("eal: .--help. is not one of")'
 
+udp=(devices --set driver=udp --set address=127.0.0.2 --set "udp_port=$(free_port)")
+run unreaped env --ignore-signal=CHLD "$metaroce" "${udp[@]}"
+expect unreaped.out '^metaroce0: driver udp, usable'
+
+fatal=(env -C "$build/test/apps/tools" LD_PRELOAD=./fatal_lookup.so)
+run_failing ended "${fatal[@]}" "$metaroce" "${udp[@]}"
+expect ended.out '^  its driver ended the process, with status 3$'
+run_failing died "${fatal[@]}" END_BY_SIGNAL=1 "$metaroce" "${udp[@]}"
+expect died.out '^  its driver died: Killed$'
+
 echo 'an earlier capture' >"$scratch/kept.pcap"
 chmod a+w "$scratch/kept.pcap"
 cat >"$scratch/devices.ini" <<INI
