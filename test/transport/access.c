@@ -193,13 +193,19 @@ START_TEST(a_region_deregistered_while_a_request_waits_is_not_touched)
 }
 END_TEST
 
-START_TEST(a_region_deregistered_in_mid_read_is_read_no_more)
+/* As much of the response has left as QWND allows, and none of it is acked. */
+static void deregister_after_answering_a_read(void)
 {
-    node.profile.initial_qwnd = 1;
     start_with_region(FULL_ACCESS);
     play_data(0xcc, reth(START, SIZE, ""), .fsn = 0);
     discard_packets();
     require_ok(mroce_regions_remove(&node.regions, &region));
+}
+
+START_TEST(a_region_deregistered_in_mid_read_is_read_no_more)
+{
+    node.profile.initial_qwnd = 1;
+    deregister_after_answering_a_read();
     play_ack(0);
     expect_access_error(0);
 }
@@ -207,10 +213,7 @@ END_TEST
 
 START_TEST(a_region_may_go_once_read_though_the_ack_was_lost)
 {
-    start_with_region(FULL_ACCESS);
-    play_data(0xcc, reth(START, SIZE, ""), .fsn = 0);
-    discard_packets();
-    require_ok(mroce_regions_remove(&node.regions, &region));
+    deregister_after_answering_a_read();
     pass_time(100 * MS);
     expect_silence();
     expect_state(qp, IBV_QPS_RTS);
@@ -220,10 +223,7 @@ END_TEST
 START_TEST(the_nak_of_a_read_under_way_echoes_no_old_timestamp)
 {
     node.profile.initial_qwnd = 1;
-    start_with_region(FULL_ACCESS);
-    play_data(0xcc, reth(START, SIZE, ""), .fsn = 0);
-    discard_packets();
-    require_ok(mroce_regions_remove(&node.regions, &region));
+    deregister_after_answering_a_read();
     play_ack(0);
     expect("d1000000 P Q 00 00 0000 0000 62 00 0000 .... 0000 0000 00000000");
 }

@@ -10,6 +10,13 @@ static void start_relaxed(void)
     start(IBV_QPT_RC);
 }
 
+static void start_unordered(enum ibv_qp_type type, bool sends, bool receives)
+{
+    start_in_reset(type);
+    mroce_tag_set_unordered(qp->tag, sends, receives);
+    connect_to_peer();
+}
+
 START_TEST(on_rc_a_flag_is_never_seen_before_its_data)
 {
     start(IBV_QPT_RC);
@@ -128,9 +135,7 @@ START_TEST(reordered_sends_find_their_own_receives)
 {
     const bool unordered = _i;
 
-    start_in_reset(IBV_QPT_DRIVER);
-    mroce_tag_set_unordered(qp->tag, false, unordered);
-    connect_to_peer();
+    start_unordered(IBV_QPT_DRIVER, false, unordered);
     post_receive(qp, 0, 0, 4);
     post_receive(qp, 1, 4, 4);
     play_data(0xc4, "22*4", .fsn = 1, .csn = 1, .msn = 1);
@@ -144,9 +149,7 @@ END_TEST
 START_TEST(a_receive_that_completes_early_makes_room_for_another)
 {
     node.tag_attr.cap.max_recv_wr = 2;
-    start_in_reset(IBV_QPT_DRIVER);
-    mroce_tag_set_unordered(qp->tag, false, true);
-    connect_to_peer();
+    start_unordered(IBV_QPT_DRIVER, false, true);
     post_receive(qp, 0, 0, 4);
     for (uint16_t serial = 1; serial < 20; serial++) {
         post_receive(qp, serial, 0, 4);
@@ -163,9 +166,7 @@ START_TEST(a_completion_fence_holds_only_its_own_receive)
 {
     struct ibv_recv_wr *bad;
 
-    start_in_reset(IBV_QPT_DRIVER);
-    mroce_tag_set_unordered(qp->tag, false, true);
-    connect_to_peer();
+    start_unordered(IBV_QPT_DRIVER, false, true);
     for (unsigned id = 0; id < 3; id++)
         require_ok(
             mroce_tag_post_receive(qp->tag, &(struct ibv_recv_wr){.wr_id = id}, &bad, id == 1));
@@ -178,13 +179,9 @@ START_TEST(a_completion_fence_holds_only_its_own_receive)
 }
 END_TEST
 
-START_TEST(a_completion_fence_holds_only_its_own_send)
+/* Of three requests of one packet each, the first is acked last. */
+static void expect_only_the_second_to_wait_for_the_first(void)
 {
-    start_in_reset(IBV_QPT_DRIVER);
-    mroce_tag_set_unordered(qp->tag, true, false);
-    connect_to_peer();
-    for (unsigned id = 0; id < 3; id++)
-        post(qp, IBV_WR_SEND, id, .flags = id == 1 ? MROCE_SEND_COMPLETION_FENCE : 0);
     discard_packets();
     play_sack(NONE, 0x6, 2);
     expect_sent(2);
@@ -194,23 +191,23 @@ START_TEST(a_completion_fence_holds_only_its_own_send)
     expect_sent(1);
     expect_no_completion();
 }
+
+START_TEST(a_completion_fence_holds_only_its_own_send)
+{
+    start_unordered(IBV_QPT_DRIVER, true, false);
+    for (unsigned id = 0; id < 3; id++)
+        post(qp, IBV_WR_SEND, id, .flags = id == 1 ? MROCE_SEND_COMPLETION_FENCE : 0);
+    expect_only_the_second_to_wait_for_the_first();
+}
 END_TEST
 
 START_TEST(on_rc_a_write_that_may_be_held_does_not_complete_early)
 {
-    start_in_reset(IBV_QPT_RC);
-    mroce_tag_set_unordered(qp->tag, true, false);
-    connect_to_peer();
+    start_unordered(IBV_QPT_RC, true, false);
     post_packets(0, 1);
     post_packets(1, 1);
     post(qp, IBV_WR_SEND, 2, .length = 0);
-    discard_packets();
-    play_sack(NONE, 0x6, 2);
-    expect_sent(2);
-    expect_no_completion();
-    play_ack(2);
-    expect_sent(0);
-    expect_sent(1);
+    expect_only_the_second_to_wait_for_the_first();
 }
 END_TEST
 
