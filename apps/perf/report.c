@@ -1,6 +1,6 @@
 #include "report.h"
 
-#include "../coll/table.h"
+#include "table.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
 #ifndef MROCE_PERF_TEST_H
 #define MROCE_PERF_TEST_H
 
-#include "../coll/job.h"
-#include "../coll/sizes.h"
 #include "engine/settings/key.h"
+#include "job.h"
+#include "sizes.h"
 
 enum mroce_perf_operation {
     MROCE_PERF_WRITE,

@@ -1,7 +1,7 @@
 /* A trial's buffers, queues and connections. */
 #include "trial.h"
 
-#include "../coll/pages.h"
+#include "pages.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* metaroce sim: runs a scenario on a simulated fabric. */
-#include "../cli.h"
+#include "cli.h"
 #include "engine/settings/value.h"
 #include "report.h"
 
