@@ -58,6 +58,24 @@ json_t *mroce_json_microseconds(uint64_t ns)
     return json_real((double)ns / 1e3);
 }
 
+#define PUT_COUNTER(name, help) mroce_put_count(object, #name, counters->name);
+
+json_t *mroce_json_qp_counters(const struct mroce_qp_counters *counters)
+{
+    json_t *object = json_object();
+
+    MROCE_QP_COUNTERS(PUT_COUNTER)
+    return object;
+}
+
+json_t *mroce_json_device_counters(const struct mroce_device_counters *counters)
+{
+    json_t *object = mroce_json_qp_counters(&counters->qps);
+
+    MROCE_DEVICE_COUNTERS(PUT_COUNTER)
+    return object;
+}
+
 static const char *format_cell(const json_t *value, char cell[CELL_SIZE])
 {
     if (json_is_integer(value))

@@ -3,6 +3,7 @@
 #define MROCE_APPS_REPORT_H
 
 #include "engine/settings.h"
+#include "transport/counters.h"
 
 #include <jansson.h>
 
@@ -21,6 +22,9 @@ json_t *mroce_json_text(const char *text);
 json_t *mroce_json_address(const struct mroce_address *address);
 json_t *mroce_json_driver(enum mroce_driver_kind driver);
 json_t *mroce_json_microseconds(uint64_t ns);
+/* An object with a member for each named counter. */
+json_t *mroce_json_qp_counters(const struct mroce_qp_counters *counters);
+json_t *mroce_json_device_counters(const struct mroce_device_counters *counters);
 
 /* Prints an array of like objects, with a column for each member that is not an array or object. */
 void mroce_print_table(const json_t *rows, unsigned indent);

@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "../report.h"
 #include "engine/settings/value.h"
 
 #include <inttypes.h>
@@ -82,12 +83,8 @@ static json_t *spread_json(const struct mroce_sim_spread *spread)
 
 static json_t *counters_json(const struct mroce_device_counters *counters)
 {
-    json_t *object = json_object();
+    json_t *object = mroce_json_device_counters(counters);
 
-#define ADD_QP_COUNTER(name, help) json_object_set_new(object, #name, count(counters->qps.name));
-#define ADD_DEVICE_COUNTER(name, help) json_object_set_new(object, #name, count(counters->name));
-    MROCE_QP_COUNTERS(ADD_QP_COUNTER)
-    MROCE_DEVICE_COUNTERS(ADD_DEVICE_COUNTER)
     json_object_set_new(object, "cc", json_array());
     for (unsigned i = 0; i < MROCE_CC_COUNTERS; i++)
         json_array_append_new(json_object_get(object, "cc"), count(counters->cc[i]));
@@ -161,8 +158,8 @@ json_t *mroce_sim_json(const struct mroce_sim_result *result)
         {"errors", count(result->errors)},
         {"simulated", json_true()},
         {"verified", json_boolean(result->verified)},
-        {"from_us", json_real((double)result->from.time_ns / MROCE_NS_PER_US)},
-        {"to_us", json_real((double)result->to.time_ns / MROCE_NS_PER_US)},
+        {"from_us", mroce_json_microseconds(result->from.time_ns)},
+        {"to_us", mroce_json_microseconds(result->to.time_ns)},
         {"goodput_gbps", json_real(result->goodput_gbps)},
         {"bus_gbps", real_if(result->bus_gbps > 0, result->bus_gbps)},
         {"completion_us", spread_json(&result->completion_us)},

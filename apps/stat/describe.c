@@ -2,24 +2,6 @@
 
 #include "report.h"
 
-#define PUT_COUNTER(name, help) mroce_put_count(object, #name, counters->name);
-
-static json_t *describe_qp_counters(const struct mroce_qp_counters *counters)
-{
-    json_t *object = json_object();
-
-    MROCE_QP_COUNTERS(PUT_COUNTER)
-    return object;
-}
-
-static json_t *describe_device_counters(const struct mroce_device_counters *counters)
-{
-    json_t *object = describe_qp_counters(&counters->qps);
-
-    MROCE_DEVICE_COUNTERS(PUT_COUNTER)
-    return object;
-}
-
 static json_t *describe_flow(unsigned id, const struct mroce_flow_status *flow)
 {
     json_t *row = json_object();
@@ -74,7 +56,7 @@ json_t *mroce_describe_qp(const struct mroce_qp_status *qp, const struct mroce_f
     mroce_put_count(row, "in_flight", qp->in_flight);
     mroce_put(row, "srtt_us", mroce_json_microseconds(qp->srtt_ns));
     mroce_put_count(row, "hint_gbps", qp->rate_hint_gbps);
-    mroce_put(row, "counters", describe_qp_counters(&qp->counters));
+    mroce_put(row, "counters", mroce_json_qp_counters(&qp->counters));
     if (flows) {
         json_t *list = json_array();
 
@@ -144,7 +126,7 @@ json_t *mroce_describe_device(pid_t process, const struct mroce_monitor_device *
     mroce_put_count(report, "mtu", device->mtu);
     mroce_put_count(report, "port_gbps", device->port_gbps);
     mroce_put(report, "planes", describe_planes(device));
-    mroce_put(report, "counters", describe_device_counters(&device->counters));
+    mroce_put(report, "counters", mroce_json_device_counters(&device->counters));
     mroce_put(report, "rtt", describe_rtts(device->counters.rtt));
     mroce_put(report, "cc_counters", describe_cc_counters(device->counters.cc));
     mroce_put(report, "qps", qps);
