@@ -3,11 +3,11 @@
 #include "client.h"
 #include "formats.h"
 
+#include "clock.h"
 #include "engine/duration.h"
 #include "engine/settings/value.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #define CLEAR_SCREEN "\033[H\033[2J"
@@ -152,14 +152,6 @@ static int collect(const struct options *options, json_t *devices)
     return status;
 }
 
-static double seconds_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / MROCE_SECOND;
-}
-
 static void print(const struct options *options, json_t *devices, const json_t *earlier,
                   double seconds)
 {
@@ -186,7 +178,7 @@ static int watch(const struct options *options)
 
         if (i)
             mroce_nap(options->interval_ns);
-        double now = seconds_now();
+        double now = (double)mroce_clock_ns(CLOCK_MONOTONIC) / MROCE_SECOND;
         status = collect(options, devices);
         if (json_array_size(devices) || status == EXIT_SUCCESS)
             print(options, devices, earlier, now - then);

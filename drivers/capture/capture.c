@@ -1,12 +1,12 @@
 #include "capture/capture.h"
 
 #include "capture/recorder.h"
+#include "clock.h"
 #include "failure.h"
 #include "wrapper.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <time.h>
 
 struct capturing_driver {
     struct mroce_wrapper wrapper;
@@ -116,12 +116,7 @@ static const struct mroce_driver_ops capturing_ops = {
 /* Virtual time is recorded as it is. */
 static uint64_t epoch_offset_ns(struct mroce_driver *driver)
 {
-    struct timespec wall;
-
-    if (driver->epoll_fd < 0)
-        return 0;
-    clock_gettime(CLOCK_REALTIME, &wall);
-    return (uint64_t)wall.tv_sec * 1000000000 + (uint64_t)wall.tv_nsec - driver->ops->now(driver);
+    return driver->epoll_fd < 0 ? 0 : mroce_clock_ns(CLOCK_REALTIME) - driver->ops->now(driver);
 }
 
 static int wrap_lane(struct mroce_driver **lane, const char *path, bool received,

@@ -1,6 +1,7 @@
 /* Opening and closing the UDP driver, and its housekeeping. */
 #include "udp/udp.h"
 
+#include "clock.h"
 #include "failure.h"
 #include "udp/lane.h"
 #include "udp/lookup.h"
@@ -23,11 +24,8 @@ enum {
 
 static uint64_t udp_now(struct mroce_driver *driver)
 {
-    struct timespec now;
-
     (void)driver;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return mroce_clock_ns(CLOCK_MONOTONIC);
 }
 
 static uint16_t all_ports(const struct mroce_nic *nic)

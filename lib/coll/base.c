@@ -1,8 +1,9 @@
 #include "coll/base.h"
 
+#include "clock.h"
+
 #include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 static _Thread_local char cause[MROCE_CAUSE_SIZE];
 
@@ -32,8 +33,5 @@ void mroce_coll_tame(char *text, size_t size)
 
 uint64_t mroce_coll_now(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * MROCE_SECOND + (uint64_t)now.tv_nsec;
+    return mroce_clock_ns(CLOCK_MONOTONIC);
 }

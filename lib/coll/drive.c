@@ -2,8 +2,8 @@
 
 #include "coll/executor.h"
 #include "coll/watch.h"
+#include "thread.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
 #define SPIN_NS (20 * MROCE_MILLISECOND)           /* after which a waiting rank naps */
@@ -127,14 +127,9 @@ static void *serve_requests(void *argument)
 
 static int start_thread(struct mroce_comm *comm)
 {
-    pthread_attr_t attributes;
-    sigset_t all;
+    int code = mroce_thread_start(&comm->requests.thread, "mroce-coll", MROCE_ANY_CORE,
+                                  serve_requests, comm);
 
-    sigfillset(&all); /* signals are the program's */
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int code = pthread_create(&comm->requests.thread, &attributes, serve_requests, comm);
-    pthread_attr_destroy(&attributes);
     comm->requests.has_thread = !code;
     return mroce_coll_check(code, "start a thread");
 }
