@@ -1,7 +1,7 @@
 /* `metaroce coll`: times a collective at each size, and checks its results. */
 #include "coll/join.h"
+#include "coll/kinds.h"
 #include "coll/launcher.h"
-#include "coll/plan.h"
 #include "job.h"
 #include "reference.h"
 #include "sizes.h"

@@ -1,7 +1,7 @@
 #include "reference.h"
 
 #include "coll/half.h"
-#include "coll/plan.h"
+#include "coll/kinds.h"
 #include "pages.h"
 #include "wire/random.h"
 

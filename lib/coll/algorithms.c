@@ -249,7 +249,7 @@ static void synchronise(const struct slice *slice)
 {
     const struct mroce_shape *shape = slice->shape;
     struct mroce_team team = mroce_team_of_all(slice->topology);
-    bool is_rooted = shape->kind == MROCE_BROADCAST || shape->kind == MROCE_REDUCE;
+    bool is_rooted = mroce_kind_has_root(shape->kind);
 
     if (!shape->is_first || (shape->bytes && !is_rooted && !slice->uneven))
         return;

@@ -8,6 +8,7 @@
 #define MROCE_COLL_ALGORITHMS_H
 
 #include "coll/graph.h"
+#include "coll/kinds.h"
 
 /* All that a graph depends on, beside the topology. It has no padding. */
 struct mroce_shape {

@@ -12,7 +12,7 @@ static struct mroce_collective essentials(const struct mroce_collective *given, 
     kept.type = given->type;
     if (mroce_kind_reduces(given->kind))
         kept.reduction = given->reduction;
-    if (given->kind == MROCE_BROADCAST || given->kind == MROCE_REDUCE)
+    if (mroce_kind_has_root(given->kind))
         kept.root = given->root;
     if (given->kind != MROCE_BROADCAST || rank == given->root)
         kept.input = given->input;

@@ -1,5 +1,6 @@
 /* The collectives by name, as functions and as text. */
 #include "coll/base.h"
+#include "coll/kinds.h"
 
 #define RUN(comm, ...) mroce_comm_run(comm, &(const struct mroce_collective){__VA_ARGS__})
 #define NAME_OF(names, index) ((unsigned)(index) < MROCE_COUNT_OF(names) ? (names)[index] : NULL)
@@ -93,7 +94,7 @@ double mroce_bus_factor(enum mroce_collective_kind kind, unsigned ranks)
 {
     double others = (ranks - 1.0) / ranks;
 
-    if (kind == MROCE_BROADCAST || kind == MROCE_REDUCE)
+    if (mroce_kind_has_root(kind))
         return 1;
     return kind == MROCE_ALLREDUCE ? 2 * others : others;
 }

@@ -167,8 +167,9 @@ static int relay(struct mroce_meeting *meeting, unsigned root, const void *mine,
     return code;
 }
 
-int mroce_meeting_gather(struct mroce_meeting *meeting, unsigned root, const void *mine,
-                         size_t bytes, void *all)
+/* Rank `root` gets every rank's `mine` in `all`. */
+static int gather(struct mroce_meeting *meeting, unsigned root, const void *mine, size_t bytes,
+                  void *all)
 {
     if (meeting->rank == 0)
         return root == 0 ? collect(meeting, mine, bytes, all) : relay(meeting, root, mine, bytes);
@@ -179,7 +180,7 @@ int mroce_meeting_gather(struct mroce_meeting *meeting, unsigned root, const voi
 int mroce_meeting_allgather(struct mroce_meeting *meeting, const void *mine, size_t bytes,
                             void *all)
 {
-    int code = mroce_meeting_gather(meeting, 0, mine, bytes, all);
+    int code = gather(meeting, 0, mine, bytes, all);
 
     if (meeting->rank != 0)
         return receive_data(meeting, 0, all, meeting->size * bytes);
@@ -195,7 +196,7 @@ int mroce_meeting_alltoall(struct mroce_meeting *meeting, const void *mine, size
     int code = 0;
 
     for (unsigned root = 0; root < meeting->size && !code; root++)
-        code = mroce_meeting_gather(meeting, root, blocks + root * bytes, bytes, theirs);
+        code = gather(meeting, root, blocks + root * bytes, bytes, theirs);
     return code;
 }
 

@@ -32,9 +32,6 @@ int mroce_meeting_open(struct mroce_meeting *meeting, const struct mroce_venue *
 /* Unless `code` is 0, the others' next call fails with it and with our mroce_coll_error(). */
 void mroce_meeting_close(struct mroce_meeting *meeting, int code);
 
-/* Rank `root` gets every rank's `mine` in `all`. */
-int mroce_meeting_gather(struct mroce_meeting *meeting, unsigned root, const void *mine,
-                         size_t bytes, void *all);
 int mroce_meeting_allgather(struct mroce_meeting *meeting, const void *mine, size_t bytes,
                             void *all);
 int mroce_meeting_alltoall(struct mroce_meeting *meeting, const void *mine, size_t bytes,

@@ -21,17 +21,6 @@ struct mroce_plan {
     size_t lane_scratch;
 };
 
-/* Whether the larger buffer holds a block of `count` for each rank. */
-static inline bool mroce_kind_has_blocks(enum mroce_collective_kind kind)
-{
-    return kind == MROCE_REDUCE_SCATTER || kind == MROCE_ALLGATHER || kind == MROCE_ALLTOALL;
-}
-
-static inline bool mroce_kind_reduces(enum mroce_collective_kind kind)
-{
-    return kind == MROCE_ALLREDUCE || kind == MROCE_REDUCE_SCATTER || kind == MROCE_REDUCE;
-}
-
 enum mroce_algorithm mroce_plan_choose(const struct mroce_topology *topology,
                                        const struct mroce_collective *collective);
 void mroce_plan_make(struct mroce_plan *plan, const struct mroce_topology *topology,

@@ -120,7 +120,7 @@ static const char *describe(const struct mroce_claim *claim, char text[CLAIM_TEX
         return "mroce_comm_destroy";
     if (claim->kind == MROCE_ALLTOALLV)
         snprintf(detail, sizeof(detail), " out, %ju in", claim->receives);
-    else if (claim->kind == MROCE_BROADCAST || claim->kind == MROCE_REDUCE)
+    else if (mroce_kind_has_root(claim->kind))
         snprintf(detail, sizeof(detail), ", root %u", claim->root);
     snprintf(text, CLAIM_TEXT_SIZE, "%s(%ju %s%s%s%s, %s)",
              known(mroce_collective_name(claim->kind)), claim->sends,

@@ -4,6 +4,7 @@
  * Rank r starts with (r + 1) times a random number for each element, so that any result has a
  * closed form. Unverified, all ranks share one blank buffer.
  */
+#include "coll/kinds.h"
 #include "sim/cluster.h"
 #include "sim/statistics.h"
 #include "wire/random.h"
@@ -30,8 +31,7 @@ struct collective {
 
 static bool has_blocks(enum mroce_collective_kind kind)
 {
-    return kind == MROCE_REDUCE_SCATTER || kind == MROCE_ALLGATHER || kind == MROCE_ALLTOALL ||
-           kind == MROCE_ALLTOALLV;
+    return mroce_kind_has_blocks(kind) || kind == MROCE_ALLTOALLV;
 }
 
 static uint32_t initial(unsigned rank, size_t index)

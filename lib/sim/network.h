@@ -22,7 +22,6 @@ enum mroce_sim_link_kind {
     MROCE_SIM_HOST_LINK,
     MROCE_SIM_SPINE_LINK,
     MROCE_SIM_LONG_HAUL_LINK,
-    MROCE_SIM_LINK_KINDS,
 };
 
 enum mroce_sim_action {

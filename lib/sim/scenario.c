@@ -22,8 +22,8 @@ void mroce_sim_scenario_init(struct mroce_sim_scenario *scenario)
     mroce_keys_init(mroce_sim_keys, scenario);
 }
 
-bool mroce_sim_scenario_set(struct mroce_sim_scenario *scenario, const char *key, const char *value,
-                            char error[MROCE_ERROR_SIZE])
+static bool set_key(struct mroce_sim_scenario *scenario, const char *key, const char *value,
+                    char error[MROCE_ERROR_SIZE])
 {
     const struct mroce_key *own = mroce_key_find(mroce_sim_keys, key);
 
@@ -50,7 +50,7 @@ bool mroce_sim_scenario_assign(struct mroce_sim_scenario *scenario, const char *
     if (!equals)
         return mroce_fail(error, "'%.64s' is not KEY=VALUE", assignment);
     snprintf(key, sizeof(key), "%.*s", (int)(equals - assignment), assignment);
-    return mroce_sim_scenario_set(scenario, mroce_trim(key), equals + 1, error);
+    return set_key(scenario, mroce_trim(key), equals + 1, error);
 }
 
 struct reader {
@@ -69,7 +69,7 @@ static bool read_line(void *user, const char *section, const char *key, const ch
     if (key && mroce_name_equal(key, "events") && reader->event_lists++)
         return mroce_fail(error, "events is given twice: list them all on one line, with commas");
     if (key)
-        return mroce_sim_scenario_set(reader->scenario, key, value, error);
+        return set_key(reader->scenario, key, value, error);
     for (size_t i = 0; i < MROCE_COUNT_OF(sections); i++)
         if (mroce_name_equal(section, sections[i]))
             return true;

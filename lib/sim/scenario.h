@@ -51,10 +51,7 @@ extern const struct mroce_sim_builtin mroce_sim_builtins[];
 /* Calls that can fail return false, with the cause in `error`. */
 
 void mroce_sim_scenario_init(struct mroce_sim_scenario *scenario);
-/* Takes a scenario's key or a device's. */
-bool mroce_sim_scenario_set(struct mroce_sim_scenario *scenario, const char *key, const char *value,
-                            char error[MROCE_ERROR_SIZE]);
-/* Takes "key=value". */
+/* Takes "key=value", with a scenario's key or a device's. */
 bool mroce_sim_scenario_assign(struct mroce_sim_scenario *scenario, const char *assignment,
                                char error[MROCE_ERROR_SIZE]);
 /* Applies an INI file. */
