@@ -11,7 +11,7 @@ enum {
 
 struct routed_way {
     struct mroce_way way;
-    struct mroce_route *route; /* NULL where the address spells out the MAC */
+    struct mroce_ip_route *route; /* NULL where the address spells out the MAC */
 };
 
 static struct mroce_ethernet *ethernet_of(struct mroce_lane *lane)
@@ -76,7 +76,7 @@ static int open_way(struct mroce_lane *lane, struct mroce_way *way)
 
 static void close_way(struct mroce_lane *lane, struct mroce_way *way)
 {
-    struct mroce_route *route = ((struct routed_way *)way)->route;
+    struct mroce_ip_route *route = ((struct routed_way *)way)->route;
 
     if (!route)
         return;
@@ -88,7 +88,7 @@ static void close_way(struct mroce_lane *lane, struct mroce_way *way)
 static enum mroce_way_state resolve(struct mroce_lane *lane, struct mroce_way *way,
                                     struct mroce_queue **queue)
 {
-    struct mroce_route *route = ((struct routed_way *)way)->route;
+    struct mroce_ip_route *route = ((struct routed_way *)way)->route;
 
     /* A NIC without a link may stop emptying its ring, and frames kept there would go stale. */
     if (!(lane->adapter->nic.ports_up >> way->port & 1))
@@ -97,10 +97,10 @@ static enum mroce_way_state resolve(struct mroce_lane *lane, struct mroce_way *w
     if (!route)
         return MROCE_WAY_OPEN;
 
-    struct mroce_route_status status = mroce_route_status(route);
+    struct mroce_ip_route_status status = mroce_ip_route_status(route);
     way->link.path_mtu = status.path_mtu;
-    if (status.state != MROCE_ROUTE_READY)
-        return status.state == MROCE_ROUTE_RESOLVING ? MROCE_WAY_COMING : MROCE_WAY_GONE;
+    if (status.state != MROCE_IP_ROUTE_READY)
+        return status.state == MROCE_IP_ROUTE_RESOLVING ? MROCE_WAY_COMING : MROCE_WAY_GONE;
     mroce_adapter_address_way(lane->adapter, way, &status.mac);
     return MROCE_WAY_OPEN;
 }

@@ -17,7 +17,8 @@ enum {
 static const uint8_t ipv4_over_ethernet[OPERATION] = {0, 1, 0x08, 0, 6, IP_SIZE};
 static const struct mroce_mac broadcast = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
 
-bool mroce_arp_read(const struct mroce_ethernet *ethernet, struct mroce_discovery_message *message)
+bool mroce_arp_read(const struct mroce_ethernet_frame *ethernet,
+                    struct mroce_discovery_message *message)
 {
     const uint8_t *arp = ethernet->payload;
 
@@ -47,7 +48,8 @@ static void send_arp(const struct mroce_station_config *config, uint16_t operati
     if (operation == ARP_REPLY)
         memcpy(arp + TARGET_MAC, peer, sizeof(*peer));
     memcpy(arp + TARGET_IP, target->bytes + MROCE_IPV4_OFFSET, IP_SIZE);
-    mroce_ethernet_send(config, &(struct mroce_ethernet){*peer, ETHERTYPE_ARP, arp, sizeof(arp)});
+    mroce_ethernet_send(config,
+                        &(struct mroce_ethernet_frame){*peer, ETHERTYPE_ARP, arp, sizeof(arp)});
 }
 
 static void probe(const struct mroce_station_config *config)

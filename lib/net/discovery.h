@@ -26,7 +26,8 @@ struct mroce_discovery {
 
 extern const struct mroce_discovery mroce_arp, mroce_ndp;
 
-bool mroce_arp_read(const struct mroce_ethernet *ethernet, struct mroce_discovery_message *message);
+bool mroce_arp_read(const struct mroce_ethernet_frame *ethernet,
+                    struct mroce_discovery_message *message);
 bool mroce_ndp_read(const struct mroce_icmp *icmp, struct mroce_discovery_message *message);
 
 /* The multicasts that a station with this IPv6 address must receive. */

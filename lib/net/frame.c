@@ -22,7 +22,7 @@ static uint16_t ip_ethertype(const struct mroce_station_config *config)
 }
 
 bool mroce_ethernet_read(const struct mroce_station_config *config, const uint8_t *frame,
-                         size_t length, struct mroce_ethernet *ethernet)
+                         size_t length, struct mroce_ethernet_frame *ethernet)
 {
     if (length < MROCE_ETHERNET_SIZE + MROCE_VLAN_SIZE)
         return false;
@@ -31,8 +31,9 @@ bool mroce_ethernet_read(const struct mroce_station_config *config, const uint8_
         at > MROCE_ETHERNET_SIZE ? mroce_load16(frame + MROCE_ETHERNET_SIZE) & VLAN_ID_MASK : 0;
     struct mroce_mac destination = mroce_mac_at(frame);
 
-    *ethernet = (struct mroce_ethernet){mroce_mac_at(frame + sizeof(destination)),
-                                        mroce_load16(frame + at - 2), frame + at, length - at};
+    *ethernet =
+        (struct mroce_ethernet_frame){mroce_mac_at(frame + sizeof(destination)),
+                                      mroce_load16(frame + at - 2), frame + at, length - at};
     return vlan == config->vlan &&
            (mroce_mac_is_group(&destination) || mroce_mac_equal(&destination, &config->mac)) &&
            !mroce_mac_is_group(&ethernet->peer) && !mroce_mac_equal(&ethernet->peer, &config->mac);
@@ -62,7 +63,7 @@ static void send_frame(const struct mroce_station_config *config, const uint8_t 
 }
 
 void mroce_ethernet_send(const struct mroce_station_config *config,
-                         const struct mroce_ethernet *ethernet)
+                         const struct mroce_ethernet_frame *ethernet)
 {
     uint8_t frame[MROCE_STATION_FRAME_MAX];
     uint8_t *payload = begin_frame(config, frame, &ethernet->peer, ethernet->ethertype);
@@ -125,7 +126,7 @@ static uint16_t icmp_checksum(const struct mroce_station_config *config,
 }
 
 bool mroce_icmp_read(const struct mroce_station_config *config,
-                     const struct mroce_ethernet *ethernet, struct mroce_icmp *icmp)
+                     const struct mroce_ethernet_frame *ethernet, struct mroce_icmp *icmp)
 {
     struct mroce_ip_header ip;
 

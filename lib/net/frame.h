@@ -9,7 +9,7 @@ enum {
     MROCE_ICMP_HEADER_SIZE = 8,
 };
 
-struct mroce_ethernet {
+struct mroce_ethernet_frame {
     struct mroce_mac peer; /* the source of what we receive, the destination of what we send */
     uint16_t ethertype;
     const uint8_t *payload;
@@ -63,9 +63,9 @@ static inline struct mroce_address mroce_ipv6_at(const uint8_t *at)
 
 /* False unless another station sent it to this one, or to a group, on its VLAN. */
 bool mroce_ethernet_read(const struct mroce_station_config *config, const uint8_t *frame,
-                         size_t length, struct mroce_ethernet *ethernet);
+                         size_t length, struct mroce_ethernet_frame *ethernet);
 void mroce_ethernet_send(const struct mroce_station_config *config,
-                         const struct mroce_ethernet *ethernet);
+                         const struct mroce_ethernet_frame *ethernet);
 
 /* False unless `bytes` hold a whole header of the station's family. */
 bool mroce_ip_header_read(const struct mroce_station_config *config, const uint8_t *bytes,
@@ -73,7 +73,7 @@ bool mroce_ip_header_read(const struct mroce_station_config *config, const uint8
 
 /* False unless it is a whole message of the station's family, with correct checksums. */
 bool mroce_icmp_read(const struct mroce_station_config *config,
-                     const struct mroce_ethernet *ethernet, struct mroce_icmp *icmp);
+                     const struct mroce_ethernet_frame *ethernet, struct mroce_icmp *icmp);
 /* Drops a message that does not fit MROCE_STATION_FRAME_MAX. */
 void mroce_icmp_send(const struct mroce_station_config *config, const struct mroce_icmp *icmp);
 

@@ -29,7 +29,7 @@ static const uint64_t waits[PHASE_COUNT] = {
 static const uint64_t mtu_memory = 60000 * MILLISECONDS;
 
 struct route {
-    struct mroce_route base;
+    struct mroce_ip_route base;
     struct mroce_address address;
     unsigned users;
     bool is_neighbour; /* and not ourselves, or beyond the gateway */
@@ -39,7 +39,7 @@ struct route {
     LIST_ENTRY(route) in_all;
 };
 
-struct mroce_routes {
+struct mroce_ip_routes {
     const struct mroce_station_config *config;
     const struct mroce_discovery *discovery;
     void *tree;
@@ -57,19 +57,19 @@ static int compare(const void *a, const void *b)
                   sizeof(struct mroce_address));
 }
 
-static struct route *find(const struct mroce_routes *routes, const struct mroce_address *address)
+static struct route *find(const struct mroce_ip_routes *routes, const struct mroce_address *address)
 {
     struct route *const *node = tfind(&(struct route){.address = *address}, &routes->tree, compare);
 
     return node ? *node : NULL;
 }
 
-static bool is_own(const struct mroce_routes *routes, const struct mroce_address *address)
+static bool is_own(const struct mroce_ip_routes *routes, const struct mroce_address *address)
 {
     return mroce_address_equal(address, &routes->config->address.address);
 }
 
-static bool is_on_link(const struct mroce_routes *routes, const struct mroce_address *address)
+static bool is_on_link(const struct mroce_ip_routes *routes, const struct mroce_address *address)
 {
     static const struct mroce_prefix link_local = {{{0xfe, 0x80}}, 10};
 
@@ -77,7 +77,7 @@ static bool is_on_link(const struct mroce_routes *routes, const struct mroce_add
            mroce_prefix_contains(&link_local, address);
 }
 
-static void notify(const struct mroce_routes *routes)
+static void notify(const struct mroce_ip_routes *routes)
 {
     if (routes->config->changed)
         routes->config->changed(routes->config->context);
@@ -86,7 +86,7 @@ static void notify(const struct mroce_routes *routes)
 /* Returns whether that is a change. */
 static bool store_next_hop(struct route *entry, const struct mroce_mac *mac, unsigned state)
 {
-    struct mroce_route_status status = mroce_route_status(&entry->base);
+    struct mroce_ip_route_status status = mroce_ip_route_status(&entry->base);
 
     if (status.state == state && mroce_mac_equal(&status.mac, mac))
         return false;
@@ -96,8 +96,8 @@ static bool store_next_hop(struct route *entry, const struct mroce_mac *mac, uns
     return true;
 }
 
-static void set_next_hop(struct mroce_routes *routes, struct route *neighbour,
-                         const struct mroce_mac *mac, enum mroce_route_state state)
+static void set_next_hop(struct mroce_ip_routes *routes, struct route *neighbour,
+                         const struct mroce_mac *mac, enum mroce_ip_route_state state)
 {
     if (!store_next_hop(neighbour, mac, state))
         return;
@@ -110,9 +110,9 @@ static void set_next_hop(struct mroce_routes *routes, struct route *neighbour,
     notify(routes);
 }
 
-static void set_path_mtu(const struct mroce_routes *routes, struct route *entry, uint32_t mtu)
+static void set_path_mtu(const struct mroce_ip_routes *routes, struct route *entry, uint32_t mtu)
 {
-    struct mroce_route_status status = mroce_route_status(&entry->base);
+    struct mroce_ip_route_status status = mroce_ip_route_status(&entry->base);
 
     if (status.path_mtu == mtu)
         return;
@@ -121,7 +121,7 @@ static void set_path_mtu(const struct mroce_routes *routes, struct route *entry,
     notify(routes);
 }
 
-static void enter(struct mroce_routes *routes, struct route *neighbour, enum phase phase,
+static void enter(struct mroce_ip_routes *routes, struct route *neighbour, enum phase phase,
                   uint64_t now)
 {
     TAILQ_REMOVE(&routes->phases[neighbour->phase], neighbour, in_phase);
@@ -132,7 +132,7 @@ static void enter(struct mroce_routes *routes, struct route *neighbour, enum pha
 }
 
 /* A neighbour that has aged stays in use until it has failed to answer. */
-static void ask(struct mroce_routes *routes, struct route *neighbour, uint64_t now)
+static void ask(struct mroce_ip_routes *routes, struct route *neighbour, uint64_t now)
 {
     routes->discovery->ask(routes->config, &neighbour->address);
     if (neighbour->unanswered < MAX_UNANSWERED) {
@@ -140,11 +140,11 @@ static void ask(struct mroce_routes *routes, struct route *neighbour, uint64_t n
         enter(routes, neighbour, ASKING, now);
         return;
     }
-    set_next_hop(routes, neighbour, &(struct mroce_mac){{0}}, MROCE_ROUTE_UNREACHABLE);
+    set_next_hop(routes, neighbour, &(struct mroce_mac){{0}}, MROCE_IP_ROUTE_UNREACHABLE);
     enter(routes, neighbour, MISSING, now);
 }
 
-static struct route *insert(struct mroce_routes *routes, const struct mroce_address *address,
+static struct route *insert(struct mroce_ip_routes *routes, const struct mroce_address *address,
                             uint64_t now)
 {
     struct route *entry = calloc(1, sizeof(*entry));
@@ -160,20 +160,20 @@ static struct route *insert(struct mroce_routes *routes, const struct mroce_addr
     LIST_INSERT_HEAD(&routes->all, entry, in_all);
     routes->idle_count++;
     if (is_own(routes, address)) {
-        store_next_hop(entry, &routes->config->mac, MROCE_ROUTE_READY);
+        store_next_hop(entry, &routes->config->mac, MROCE_IP_ROUTE_READY);
     } else if (is_on_link(routes, address)) {
         entry->is_neighbour = true;
         TAILQ_INSERT_TAIL(&routes->phases[entry->phase], entry, in_phase);
         if (routes->may_ask)
             ask(routes, entry, now);
     } else {
-        struct mroce_route_status gateway = mroce_route_status(&routes->gateway->base);
+        struct mroce_ip_route_status gateway = mroce_ip_route_status(&routes->gateway->base);
         store_next_hop(entry, &gateway.mac, gateway.state);
     }
     return entry;
 }
 
-static void erase(struct mroce_routes *routes, struct route *entry)
+static void erase(struct mroce_ip_routes *routes, struct route *entry)
 {
     if (entry->is_neighbour)
         TAILQ_REMOVE(&routes->phases[entry->phase], entry, in_phase);
@@ -183,33 +183,33 @@ static void erase(struct mroce_routes *routes, struct route *entry)
     free(entry);
 }
 
-struct mroce_routes *mroce_routes_create(const struct mroce_station_config *config,
-                                         const struct mroce_discovery *discovery)
+struct mroce_ip_routes *mroce_ip_routes_create(const struct mroce_station_config *config,
+                                               const struct mroce_discovery *discovery)
 {
-    struct mroce_routes *routes = malloc(sizeof(*routes));
+    struct mroce_ip_routes *routes = malloc(sizeof(*routes));
 
     if (!routes)
         return NULL;
-    *routes = (struct mroce_routes){config, discovery, .mtus_expire = UINT64_MAX};
+    *routes = (struct mroce_ip_routes){config, discovery, .mtus_expire = UINT64_MAX};
     for (unsigned phase = 0; phase < PHASE_COUNT; phase++)
         TAILQ_INIT(&routes->phases[phase]);
     if (!mroce_address_can_reach(&config->address.address, &config->gateway))
         return routes;
-    routes->gateway = (struct route *)mroce_routes_open(routes, &config->gateway, 0);
+    routes->gateway = (struct route *)mroce_ip_routes_open(routes, &config->gateway, 0);
     if (routes->gateway)
         return routes;
     free(routes);
     return NULL;
 }
 
-void mroce_routes_destroy(struct mroce_routes *routes)
+void mroce_ip_routes_destroy(struct mroce_ip_routes *routes)
 {
     tdestroy(routes->tree, free);
     free(routes);
 }
 
-struct mroce_route *mroce_routes_open(struct mroce_routes *routes,
-                                      const struct mroce_address *remote, uint64_t now)
+struct mroce_ip_route *mroce_ip_routes_open(struct mroce_ip_routes *routes,
+                                            const struct mroce_address *remote, uint64_t now)
 {
     struct route *entry = find(routes, remote);
 
@@ -232,7 +232,7 @@ struct mroce_route *mroce_routes_open(struct mroce_routes *routes,
     return &entry->base;
 }
 
-void mroce_routes_close(struct mroce_routes *routes, struct mroce_route *route)
+void mroce_ip_routes_close(struct mroce_ip_routes *routes, struct mroce_ip_route *route)
 {
     struct route *entry = (struct route *)route;
 
@@ -244,7 +244,7 @@ void mroce_routes_close(struct mroce_routes *routes, struct mroce_route *route)
         erase(routes, entry);
 }
 
-void mroce_routes_ask_all(struct mroce_routes *routes, uint64_t now)
+void mroce_ip_routes_ask_all(struct mroce_ip_routes *routes, uint64_t now)
 {
     routes->may_ask = true;
     for (struct route *entry = LIST_FIRST(&routes->all); entry; entry = LIST_NEXT(entry, in_all)) {
@@ -254,8 +254,8 @@ void mroce_routes_ask_all(struct mroce_routes *routes, uint64_t now)
     }
 }
 
-void mroce_routes_learn(struct mroce_routes *routes, const struct mroce_address *neighbour,
-                        const struct mroce_mac *mac, uint64_t now)
+void mroce_ip_routes_learn(struct mroce_ip_routes *routes, const struct mroce_address *neighbour,
+                           const struct mroce_mac *mac, uint64_t now)
 {
     struct route *entry = find(routes, neighbour);
 
@@ -263,11 +263,11 @@ void mroce_routes_learn(struct mroce_routes *routes, const struct mroce_address 
         return;
     entry->unanswered = 0;
     enter(routes, entry, KNOWN, now);
-    set_next_hop(routes, entry, mac, MROCE_ROUTE_READY);
+    set_next_hop(routes, entry, mac, MROCE_IP_ROUTE_READY);
 }
 
-void mroce_routes_limit_mtu(struct mroce_routes *routes, const struct mroce_address *remote,
-                            uint32_t mtu, uint64_t now)
+void mroce_ip_routes_limit_mtu(struct mroce_ip_routes *routes, const struct mroce_address *remote,
+                               uint32_t mtu, uint64_t now)
 {
     struct route *entry = find(routes, remote);
 
@@ -278,7 +278,7 @@ void mroce_routes_limit_mtu(struct mroce_routes *routes, const struct mroce_addr
     set_path_mtu(routes, entry, mtu);
 }
 
-static void age(struct mroce_routes *routes, enum phase phase, uint64_t now)
+static void age(struct mroce_ip_routes *routes, enum phase phase, uint64_t now)
 {
     struct route *next;
 
@@ -295,7 +295,7 @@ static void age(struct mroce_routes *routes, enum phase phase, uint64_t now)
     }
 }
 
-uint64_t mroce_routes_tick(struct mroce_routes *routes, uint64_t now)
+uint64_t mroce_ip_routes_tick(struct mroce_ip_routes *routes, uint64_t now)
 {
     if (now < routes->next_tick)
         return routes->next_tick;

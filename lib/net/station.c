@@ -39,7 +39,7 @@ static const struct family ipv6 = {
 struct mroce_station {
     struct mroce_station_config config;
     const struct family *family;
-    struct mroce_routes *routes;
+    struct mroce_ip_routes *routes;
     enum mroce_station_state state;
     struct mroce_mac rival;
     unsigned probes_sent;
@@ -83,7 +83,7 @@ static void hear(struct mroce_station *station, const struct mroce_discovery_mes
     if (mroce_mac_is_group(&message->mac) || mroce_mac_equal(&message->mac, &station->config.mac))
         return;
     if (station->state == MROCE_STATION_READY) {
-        mroce_routes_learn(station->routes, &message->sender, &message->mac, now);
+        mroce_ip_routes_learn(station->routes, &message->sender, &message->mac, now);
         if (is_own(station, &message->wanted) &&
             may_reply(&station->answers_paid_until, ANSWER_INTERVAL_NS, now))
             station->family->discovery->answer(&station->config, message);
@@ -116,8 +116,8 @@ static void note_too_big(struct mroce_station *station, const struct mroce_icmp 
         is_own(station, &quoted.source) && quoted.protocol == MROCE_PROTOCOL_UDP &&
         quoted.size + UDP_PORTS_SIZE <= icmp->body_size &&
         mroce_load16(icmp->body + quoted.size + 2) == station->config.udp_port)
-        mroce_routes_limit_mtu(station->routes, &quoted.destination,
-                               icmp->parameter & station->family->mtu_mask, now);
+        mroce_ip_routes_limit_mtu(station->routes, &quoted.destination,
+                                  icmp->parameter & station->family->mtu_mask, now);
 }
 
 static void take_icmp(struct mroce_station *station, const struct mroce_icmp *icmp, uint64_t now)
@@ -141,7 +141,7 @@ static void take_icmp(struct mroce_station *station, const struct mroce_icmp *ic
 void mroce_station_input(struct mroce_station *station, const uint8_t *frame, size_t length,
                          uint64_t now)
 {
-    struct mroce_ethernet ethernet;
+    struct mroce_ethernet_frame ethernet;
     struct mroce_discovery_message message;
     struct mroce_icmp icmp;
 
@@ -171,7 +171,7 @@ uint64_t mroce_station_tick(struct mroce_station *station, uint64_t now)
     if (station->state == MROCE_STATION_PROBING && now >= station->next_probe)
         probe(station, now);
     if (station->state == MROCE_STATION_READY)
-        return mroce_routes_tick(station->routes, now);
+        return mroce_ip_routes_tick(station->routes, now);
     return station->state == MROCE_STATION_PROBING ? station->next_probe : UINT64_MAX;
 }
 
@@ -180,7 +180,7 @@ void mroce_station_link_up(struct mroce_station *station, uint64_t now)
     if (station->state != MROCE_STATION_READY)
         return;
     station->family->discovery->announce(&station->config);
-    mroce_routes_ask_all(station->routes, now);
+    mroce_ip_routes_ask_all(station->routes, now);
 }
 
 struct mroce_station *mroce_station_create(const struct mroce_station_config *config)
@@ -191,7 +191,7 @@ struct mroce_station *mroce_station_create(const struct mroce_station_config *co
         return NULL;
     station->config = *config;
     station->family = mroce_address_is_ipv4(&config->address.address) ? &ipv4 : &ipv6;
-    station->routes = mroce_routes_create(&station->config, station->family->discovery);
+    station->routes = mroce_ip_routes_create(&station->config, station->family->discovery);
     if (station->routes)
         return station;
     free(station);
@@ -200,7 +200,7 @@ struct mroce_station *mroce_station_create(const struct mroce_station_config *co
 
 void mroce_station_destroy(struct mroce_station *station)
 {
-    mroce_routes_destroy(station->routes);
+    mroce_ip_routes_destroy(station->routes);
     free(station);
 }
 
@@ -212,13 +212,13 @@ enum mroce_station_state mroce_station_state(const struct mroce_station *station
     return station->state;
 }
 
-struct mroce_route *mroce_station_open_route(struct mroce_station *station,
-                                             const struct mroce_address *remote, uint64_t now)
+struct mroce_ip_route *mroce_station_open_route(struct mroce_station *station,
+                                                const struct mroce_address *remote, uint64_t now)
 {
-    return mroce_routes_open(station->routes, remote, now);
+    return mroce_ip_routes_open(station->routes, remote, now);
 }
 
-void mroce_station_close_route(struct mroce_station *station, struct mroce_route *route)
+void mroce_station_close_route(struct mroce_station *station, struct mroce_ip_route *route)
 {
-    mroce_routes_close(station->routes, route);
+    mroce_ip_routes_close(station->routes, route);
 }

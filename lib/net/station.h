@@ -1,7 +1,7 @@
 /*
  * One Ethernet port as an IP host: ARP, IPv6 neighbour discovery, a gateway and ICMP.
  *
- * A station does no I/O and reads no clock. Calls on it, bar mroce_route_status, come from one
+ * A station does no I/O and reads no clock. Calls on it, bar mroce_ip_route_status, come from one
  * thread at a time. Only the UDP encapsulation needs one: in the others a GID spells out its MAC.
  */
 #ifndef MROCE_NET_STATION_H
@@ -38,25 +38,25 @@ enum mroce_station_state {
     MROCE_STATION_CONFLICT, /* another station has the address; this one stays silent for good */
 };
 
-enum mroce_route_state {
-    MROCE_ROUTE_RESOLVING,   /* hold frames back; lasts a second at most */
-    MROCE_ROUTE_READY,       /* send frames to `mac` */
-    MROCE_ROUTE_UNREACHABLE, /* discard frames; the station keeps asking */
+enum mroce_ip_route_state {
+    MROCE_IP_ROUTE_RESOLVING,   /* hold frames back; lasts a second at most */
+    MROCE_IP_ROUTE_READY,       /* send frames to `mac` */
+    MROCE_IP_ROUTE_UNREACHABLE, /* discard frames; the station keeps asking */
 };
 
-struct mroce_route_status {
+struct mroce_ip_route_status {
     struct mroce_mac mac;   /* the next hop's */
-    uint16_t state : 2;     /* enum mroce_route_state */
+    uint16_t state : 2;     /* enum mroce_ip_route_state */
     uint16_t path_mtu : 14; /* the IP MTU in a router's recent "packet too big", or 0 */
 };
 
 /* The way to one remote address, shared by all who opened it. */
-struct mroce_route {
-    _Atomic struct mroce_route_status status;
+struct mroce_ip_route {
+    _Atomic struct mroce_ip_route_status status;
 };
 
 /* One load, safe from any thread while the route is open. */
-static inline struct mroce_route_status mroce_route_status(struct mroce_route *route)
+static inline struct mroce_ip_route_status mroce_ip_route_status(struct mroce_ip_route *route)
 {
     return atomic_load_explicit(&route->status, memory_order_relaxed);
 }
@@ -92,8 +92,8 @@ enum mroce_station_state mroce_station_state(const struct mroce_station *station
  * Returns NULL with errno: ENETUNREACH for an address of the other family or of no single station,
  * ENOBUFS past MROCE_STATION_MAX_ROUTES addresses, or ENOMEM.
  */
-struct mroce_route *mroce_station_open_route(struct mroce_station *station,
-                                             const struct mroce_address *remote, uint64_t now);
-void mroce_station_close_route(struct mroce_station *station, struct mroce_route *route);
+struct mroce_ip_route *mroce_station_open_route(struct mroce_station *station,
+                                                const struct mroce_address *remote, uint64_t now);
+void mroce_station_close_route(struct mroce_station *station, struct mroce_ip_route *route);
 
 #endif

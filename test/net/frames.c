@@ -162,27 +162,27 @@ START_TEST(keeps_its_address_when_another_claims_it_later)
     claim.bytes[31] = 5;
     feed(node, claim);
     ck_assert_int_eq(mroce_station_state(node->station, NULL), MROCE_STATION_READY);
-    ck_assert_uint_eq(mroce_route_status(lan_route(node, "10.0.0.5")).mac.bytes[5], 5);
+    ck_assert_uint_eq(mroce_ip_route_status(lan_route(node, "10.0.0.5")).mac.bytes[5], 5);
 }
 END_TEST
 
 START_TEST(reports_a_narrow_path_for_a_minute)
 {
     struct node *node = node_for(_i ? PING6 : PING4);
-    struct mroce_route *narrow = lan_route(node, _i ? "fd09::9" : "10.9.0.9");
-    struct mroce_route *other = lan_route(node, _i ? "fd09::8" : "10.9.0.8");
+    struct mroce_ip_route *narrow = lan_route(node, _i ? "fd09::9" : "10.9.0.9");
+    struct mroce_ip_route *other = lan_route(node, _i ? "fd09::8" : "10.9.0.8");
     struct hex report = frame_of(_i ? too_big6 : too_big4), foreign = report;
 
     /* With the quoted ports swapped the checksum holds, but the packet is not MetaRoCE. */
     mroce_store32(foreign.bytes + foreign.size - MROCE_UDP_SIZE, 0x0acec000);
     feed(node, foreign);
-    ck_assert_uint_eq(mroce_route_status(narrow).path_mtu, 0);
+    ck_assert_uint_eq(mroce_ip_route_status(narrow).path_mtu, 0);
     feed(node, report);
     lan_run(59 * SECOND);
-    ck_assert_uint_eq(mroce_route_status(narrow).path_mtu, 1500);
-    ck_assert_uint_eq(mroce_route_status(other).path_mtu, 0);
+    ck_assert_uint_eq(mroce_ip_route_status(narrow).path_mtu, 1500);
+    ck_assert_uint_eq(mroce_ip_route_status(other).path_mtu, 0);
     lan_run(SECOND);
-    ck_assert_uint_eq(mroce_route_status(narrow).path_mtu, 0);
+    ck_assert_uint_eq(mroce_ip_route_status(narrow).path_mtu, 0);
 }
 END_TEST
 

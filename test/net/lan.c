@@ -111,7 +111,7 @@ void lan_run(uint64_t duration)
     lan_now = end;
 }
 
-struct mroce_route *lan_route(const struct node *node, const char *remote)
+struct mroce_ip_route *lan_route(const struct node *node, const char *remote)
 {
     struct mroce_address address;
 

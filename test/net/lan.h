@@ -26,6 +26,6 @@ void lan_clear(void);
 /* Delivers frames and ticks each station when it asks, until `duration` has passed. */
 void lan_run(uint64_t duration);
 
-struct mroce_route *lan_route(const struct node *node, const char *remote);
+struct mroce_ip_route *lan_route(const struct node *node, const char *remote);
 
 #endif

@@ -14,17 +14,17 @@ static const struct {
 
 #define NET families[_i]
 
-static void assert_leads_to(struct mroce_route *route, const struct node *node)
+static void assert_leads_to(struct mroce_ip_route *route, const struct node *node)
 {
-    struct mroce_route_status status = mroce_route_status(route);
+    struct mroce_ip_route_status status = mroce_ip_route_status(route);
 
-    ck_assert_int_eq(status.state, MROCE_ROUTE_READY);
+    ck_assert_int_eq(status.state, MROCE_IP_ROUTE_READY);
     ck_assert_mem_eq(&status.mac, &node->mac, sizeof(status.mac));
 }
 
-static unsigned state_of(struct mroce_route *route)
+static unsigned state_of(struct mroce_ip_route *route)
 {
-    return mroce_route_status(route).state;
+    return mroce_ip_route_status(route).state;
 }
 
 START_TEST(finds_a_neighbour_and_says_so)
@@ -32,9 +32,9 @@ START_TEST(finds_a_neighbour_and_says_so)
     struct node *own = lan_settle(5, NET.own, NULL, 0);
     struct node *peer = lan_settle(6, NET.peer, NULL, 0);
     unsigned changes = own->changes;
-    struct mroce_route *route = lan_route(own, NET.peer);
+    struct mroce_ip_route *route = lan_route(own, NET.peer);
 
-    ck_assert_int_eq(state_of(route), MROCE_ROUTE_RESOLVING);
+    ck_assert_int_eq(state_of(route), MROCE_IP_ROUTE_RESOLVING);
     lan_run(0);
     assert_leads_to(route, peer);
     ck_assert_uint_eq(own->changes, changes + 1);
@@ -46,10 +46,10 @@ END_TEST
 START_TEST(a_route_opened_while_probing_resolves_afterwards)
 {
     struct node *peer = lan_settle(6, NET.peer, NULL, 0);
-    struct mroce_route *route = lan_route(lan_join(5, NET.own, NULL, 0), NET.peer);
+    struct mroce_ip_route *route = lan_route(lan_join(5, NET.own, NULL, 0), NET.peer);
 
     lan_run(29 * MILLISECOND);
-    ck_assert_int_eq(state_of(route), MROCE_ROUTE_RESOLVING);
+    ck_assert_int_eq(state_of(route), MROCE_IP_ROUTE_RESOLVING);
     lan_run(MILLISECOND);
     assert_leads_to(route, peer);
 }
@@ -59,11 +59,11 @@ START_TEST(only_addresses_outside_the_prefix_go_by_the_gateway)
 {
     struct node *own = lan_settle(5, NET.own, NET.router, 0);
     struct node *peer = lan_settle(6, NET.peer, NULL, 0);
-    struct mroce_route *far = lan_route(own, NET.far), *near = lan_route(own, NET.peer);
-    struct mroce_route *self = lan_route(own, NET.own);
+    struct mroce_ip_route *far = lan_route(own, NET.far), *near = lan_route(own, NET.peer);
+    struct mroce_ip_route *self = lan_route(own, NET.own);
 
     lan_run(2 * SECOND);
-    ck_assert_int_eq(state_of(far), MROCE_ROUTE_UNREACHABLE);
+    ck_assert_int_eq(state_of(far), MROCE_IP_ROUTE_UNREACHABLE);
     struct node *router = lan_settle(1, NET.router, NULL, 0);
     assert_leads_to(far, router);
     assert_leads_to(near, peer);
@@ -76,10 +76,10 @@ END_TEST
 START_TEST(a_missing_neighbour_is_given_up_in_a_second_and_then_sought_slowly)
 {
     struct node *own = lan_settle(5, NET.own, NULL, 0);
-    struct mroce_route *route = lan_route(own, NET.peer);
+    struct mroce_ip_route *route = lan_route(own, NET.peer);
 
     lan_run(SECOND);
-    ck_assert_int_eq(state_of(route), MROCE_ROUTE_UNREACHABLE);
+    ck_assert_int_eq(state_of(route), MROCE_IP_ROUTE_UNREACHABLE);
     unsigned sent = own->sent;
     lan_run(10 * SECOND);
     ck_assert_uint_eq(own->sent, sent + 10);
@@ -93,7 +93,7 @@ START_TEST(a_neighbour_ages_without_a_gap_in_service_unless_it_has_gone)
 {
     struct node *own = lan_settle(5, NET.own, NULL, 0);
     struct node *peer = lan_settle(6, NET.peer, NULL, 0);
-    struct mroce_route *route = lan_route(own, NET.peer);
+    struct mroce_ip_route *route = lan_route(own, NET.peer);
 
     lan_run(0);
     unsigned sent = own->sent, changes = own->changes;
@@ -102,7 +102,7 @@ START_TEST(a_neighbour_ages_without_a_gap_in_service_unless_it_has_gone)
     ck_assert_uint_eq(own->changes, changes);
     lan_leave(peer);
     lan_run(31 * SECOND);
-    ck_assert_int_eq(state_of(route), MROCE_ROUTE_UNREACHABLE);
+    ck_assert_int_eq(state_of(route), MROCE_IP_ROUTE_UNREACHABLE);
 }
 END_TEST
 
@@ -110,7 +110,7 @@ START_TEST(a_neighbour_that_returns_with_another_mac_is_followed_at_once)
 {
     struct node *own = lan_settle(5, NET.own, NULL, 0);
     struct node *peer = lan_settle(6, NET.peer, NULL, 0);
-    struct mroce_route *route = lan_route(own, NET.peer);
+    struct mroce_ip_route *route = lan_route(own, NET.peer);
 
     lan_run(0);
     lan_leave(peer);
@@ -122,7 +122,7 @@ START_TEST(a_closed_route_is_remembered_until_it_ages)
 {
     struct node *own = lan_settle(5, NET.own, NULL, 0);
     struct node *peer = lan_settle(6, NET.peer, NULL, 0);
-    struct mroce_route *route = lan_route(own, NET.peer);
+    struct mroce_ip_route *route = lan_route(own, NET.peer);
 
     lan_run(0);
     mroce_station_close_route(own->station, route);
@@ -131,18 +131,18 @@ START_TEST(a_closed_route_is_remembered_until_it_ages)
     mroce_station_close_route(own->station, route);
     lan_run(30 * SECOND);
     ck_assert_uint_eq(mroce_station_tick(own->station, lan_now), UINT64_MAX);
-    ck_assert_int_eq(state_of(lan_route(own, NET.peer)), MROCE_ROUTE_RESOLVING);
+    ck_assert_int_eq(state_of(lan_route(own, NET.peer)), MROCE_IP_ROUTE_RESOLVING);
 }
 END_TEST
 
 START_TEST(vlans_keep_stations_apart)
 {
     struct node *own = lan_settle(5, NET.own, NULL, 7);
-    struct mroce_route *route = lan_route(own, NET.peer);
+    struct mroce_ip_route *route = lan_route(own, NET.peer);
 
     lan_settle(1, NET.peer, NULL, 0);
     lan_settle(2, NET.peer, NULL, 8);
-    ck_assert_int_eq(state_of(route), MROCE_ROUTE_RESOLVING);
+    ck_assert_int_eq(state_of(route), MROCE_IP_ROUTE_RESOLVING);
     assert_leads_to(route, lan_settle(3, NET.peer, NULL, 7));
 }
 END_TEST
@@ -157,7 +157,7 @@ START_TEST(a_newcomer_yields_an_address_that_is_in_use)
     ck_assert_int_eq(mroce_station_state(newcomer->station, &rival), MROCE_STATION_CONFLICT);
     ck_assert_mem_eq(&rival, &owner->mac, sizeof(rival));
     unsigned sent = newcomer->sent;
-    struct mroce_route *route = lan_route(lan_settle(7, NET.peer, NULL, 0), NET.own);
+    struct mroce_ip_route *route = lan_route(lan_settle(7, NET.peer, NULL, 0), NET.own);
     lan_run(SECOND);
     assert_leads_to(route, owner);
     ck_assert_uint_eq(newcomer->sent, sent);
@@ -182,7 +182,7 @@ START_TEST(refuses_routes_that_cannot_be_and_one_too_many)
 
     ck_assert(!lan_route(own, NET.group) && errno == ENETUNREACH);
     ck_assert(!lan_route(own, families[!_i].peer) && errno == ENETUNREACH);
-    struct mroce_route *first = lan_route(own, NET.peer);
+    struct mroce_ip_route *first = lan_route(own, NET.peer);
     mroce_address_parse(NET.far, &address);
     do
         mroce_store16(address.bytes + 14, (uint16_t)count++);
