@@ -5,21 +5,20 @@
 static int attach(struct mroce_srq *srq, struct ibv_srq_attr *attr)
 {
     struct ibv_pd *pd = srq->verbs.pd;
+    uint32_t max_sge = MROCE_MAX(attr->max_sge, 1);
     struct mroce_lane *lane = mroce_engine_pick_lane(mroce_context_engine(pd->context));
     int error = mroce_pd_add(pd, &srq->object, MROCE_OBJECT_SRQ, srq, &srq->verbs.handle);
 
     if (error)
         return error;
     mroce_lane_enter(lane);
-    srq->queue = mroce_shared_queue_create(lane->transport, pd, attr->max_wr,
-                                           MROCE_MAX(attr->max_sge, 1), srq);
-    if (srq->queue)
-        mroce_shared_queue_query(srq->queue, attr);
+    srq->queue = mroce_shared_queue_create(lane->transport, pd, attr->max_wr, max_sge, srq);
     mroce_lane_leave(lane);
     if (!srq->queue) {
         mroce_pd_remove(pd, &srq->object);
         return ENOMEM;
     }
+    attr->max_sge = max_sge;
     srq->lane = lane;
     lane->qp_count++;
     return 0;

@@ -258,18 +258,20 @@ END_TEST
 
 START_TEST(a_shared_queue_reports_its_limit_and_its_last_request)
 {
-    struct ibv_srq_init_attr srq_attr = {.attr = {4, 1, 0}};
+    struct ibv_srq_init_attr srq_attr = {.attr = {.max_wr = 4, .srq_limit = 2}};
 
     rig_open("");
     struct ibv_qp_init_attr_ex attr = qp_attr(&rig.b, IBV_QPT_RC);
     attr.srq = ibv_create_srq(rig.b.pd, &srq_attr);
+    ck_assert_uint_eq(srq_attr.attr.max_sge, 1);
+    ck_assert_uint_eq(srq_attr.attr.srq_limit, 2);
     rig.a.qp = make_qp(&rig.a, IBV_QPT_RC);
     rig.b.qp = ibv_create_qp_ex(rig.b.context, &attr);
     connect_qps(rig.a.qp, rig.b.qp);
     ck_assert_int_eq(
         ibv_modify_srq(attr.srq, &(struct ibv_srq_attr){.srq_limit = 99}, IBV_SRQ_LIMIT), EINVAL);
     assert_ok(post_receive(rig.b.qp, 1, 0, 8));
-    assert_ok(ibv_modify_srq(attr.srq, &(struct ibv_srq_attr){.srq_limit = 2}, IBV_SRQ_LIMIT));
+    assert_ok(ibv_modify_srq(attr.srq, &srq_attr.attr, IBV_SRQ_LIMIT));
     send_one(2);
     expect_completion(rig.b.cq, 1, IBV_WC_SUCCESS);
     ck_assert_ptr_eq(expect_event(rig.b.context, IBV_EVENT_SRQ_LIMIT_REACHED).element.srq,
