@@ -1,11 +1,12 @@
 #include "engine/address_handle.h"
 
+#include "wire/ip.h"
+
 #include <netinet/ip.h>
 #include <stdlib.h>
 
 enum {
     IPV6_VERSION = 6,
-    MULTICAST_PREFIX = 0xff,
     TRAFFIC_CLASS_SHIFT = 20,
 };
 
@@ -31,8 +32,8 @@ const char *mroce_destination_problem(const struct ibv_ah_attr *attr)
 
     if (!attr->is_global || mroce_address_is_unset(&remote))
         return "Ethernet needs a destination GID; tell the program to use GID index 0";
-    if (remote.bytes[0] == MULTICAST_PREFIX)
-        return "multicast is not supported";
+    if (!mroce_address_is_unicast(&remote))
+        return "the destination must be one host: multicast is not supported";
     return NULL;
 }
 

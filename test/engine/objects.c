@@ -259,6 +259,19 @@ START_TEST(running_out_of_descriptors_leaves_qps_working)
 }
 END_TEST
 
+START_TEST(a_group_is_no_destination)
+{
+    const char *const groups[] = {"ff0e::1", "239.0.0.1"};
+    struct ibv_ah_attr vector = {.is_global = 1, .port_num = 1};
+    struct mroce_address group;
+
+    rig_open("");
+    require(mroce_address_parse(groups[_i], &group));
+    memcpy(&vector.grh.dgid, &group, sizeof(group));
+    assert_no_object(ibv_create_ah(rig.a.pd, &vector), EINVAL);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, rig_close);
@@ -274,4 +287,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_forked_child_is_kept_out);
     tcase_add_test(tests, counters_are_listed_and_read_by_name);
     tcase_add_test(tests, running_out_of_descriptors_leaves_qps_working);
+    tcase_add_loop_test(tests, a_group_is_no_destination, 0, 2);
 }
