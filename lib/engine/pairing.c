@@ -35,6 +35,18 @@ static int prepare(struct mroce_pairing **pairing, bool pooled)
     return (*pairing)->pooled == pooled ? 0 : EINVAL;
 }
 
+int mroce_pairing_copy(struct mroce_pairing **copy, const struct mroce_pairing *pairing)
+{
+    *copy = NULL;
+    if (!pairing)
+        return 0;
+    *copy = malloc(sizeof(**copy));
+    if (!*copy)
+        return ENOMEM;
+    **copy = *pairing;
+    return 0;
+}
+
 static unsigned index_of(const struct mroce_pairing *pairing, const struct mroce_address *remote)
 {
     unsigned i = 0;
@@ -125,11 +137,7 @@ int mroce_pairing_add_pairs(struct mroce_pairing **pairing, const struct mroce_e
 {
     int error = count >= 1 && count <= MROCE_MAX_PATHS ? prepare(pairing, false) : EINVAL;
 
-    if (error)
-        return error;
-    unsigned pair_count = (*pairing)->pair_count;
-    unsigned destination_count = (*pairing)->destination_count;
-    for (const struct mroce_port_pair *given = pairs; given < pairs + count && !error; given++) {
+    for (const struct mroce_port_pair *given = pairs; !error && given < pairs + count; given++) {
         struct ibv_ah_attr vector = {
             .grh.dgid = given->dgid, .is_global = 1, .port_num = given->port_num};
         struct pair pair = {mroce_address_of_gid(&given->dgid), given->port_num - 1,
@@ -138,10 +146,6 @@ int mroce_pairing_add_pairs(struct mroce_pairing **pairing, const struct mroce_e
         error = pair.remote_port < MROCE_MAX_PORTS ? check_pair(engine, &vector) : EINVAL;
         if (!error)
             error = add_pair(*pairing, &pair);
-    }
-    if (error) {
-        (*pairing)->pair_count = pair_count;
-        (*pairing)->destination_count = destination_count;
     }
     return error;
 }

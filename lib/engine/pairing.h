@@ -9,10 +9,11 @@ struct mroce_pairing;
 
 /* These return 0 or an errno. */
 
+int mroce_pairing_copy(struct mroce_pairing **copy, const struct mroce_pairing *pairing);
 /* Adds a pair, or a member of either pool (10.8.1). */
 int mroce_pairing_add_vector(struct mroce_pairing **pairing, const struct mroce_engine *engine,
                              const struct ibv_ah_attr *vector);
-/* Adds all of them or none. */
+/* A failure may leave some of them added. */
 int mroce_pairing_add_pairs(struct mroce_pairing **pairing, const struct mroce_engine *engine,
                             const struct mroce_port_pair *pairs, unsigned count);
 /* Makes the pairs that lead to `vector`'s destination over every plane. */

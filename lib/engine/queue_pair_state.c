@@ -79,9 +79,20 @@ static void forget_pairing(struct mroce_verbs_connection *connection)
     connection->pairing = NULL;
 }
 
-static int open_paths(struct mroce_verbs_connection *connection, const struct mroce_engine *engine)
+/* A call that fails must change nothing, so it works on a copy of the pairing. */
+static int conclude_trial(struct mroce_verbs_connection *connection, struct mroce_pairing *trial,
+                          int error)
 {
-    const struct mroce_address *destination = mroce_pairing_destination(connection->pairing);
+    free(error ? trial : connection->pairing);
+    if (!error)
+        connection->pairing = trial;
+    return error;
+}
+
+static int open_paths(struct mroce_verbs_connection *connection, const struct mroce_engine *engine,
+                      const struct mroce_pairing *pairing)
+{
+    const struct mroce_address *destination = mroce_pairing_destination(pairing);
     char text[MROCE_ADDRESS_TEXT_SIZE];
 
     if (!destination)
@@ -90,7 +101,7 @@ static int open_paths(struct mroce_verbs_connection *connection, const struct mr
         choose_profile(connection, engine, mroce_settings_profile(engine->settings, destination));
     if (error)
         return error;
-    error = mroce_pairing_apply(connection->pairing, engine, connection->qp);
+    error = mroce_pairing_apply(pairing, engine, connection->qp);
     if (error)
         mroce_engine_log(engine, "QP %#x has no way to %s: %s; check address, gateway and wiring",
                          connection->number, mroce_address_format(destination, text),
@@ -103,18 +114,15 @@ static int connect_paths(struct mroce_queue_pair *qp, const struct ibv_qp_attr *
 {
     struct mroce_verbs_connection *connection = qp->connection;
     const struct mroce_engine *engine = qp->lane->engine;
-    bool spreads = mask & IBV_QP_AV && !connection->pairing;
-    int error = 0;
+    struct mroce_pairing *trial;
+    int error = mroce_pairing_copy(&trial, connection->pairing);
 
-    if (spreads)
-        error = mroce_pairing_spread(&connection->pairing, engine, &attr->ah_attr);
-    else if (mask & IBV_QP_AV)
-        error = mroce_pairing_add_vector(&connection->pairing, engine, &attr->ah_attr);
+    if (!error && mask & IBV_QP_AV)
+        error = trial ? mroce_pairing_add_vector(&trial, engine, &attr->ah_attr)
+                      : mroce_pairing_spread(&trial, engine, &attr->ah_attr);
     if (!error)
-        error = open_paths(connection, engine);
-    if (error && spreads)
-        forget_pairing(connection);
-    return error;
+        error = open_paths(connection, engine, trial);
+    return conclude_trial(connection, trial, error);
 }
 
 /* Queries and failure messages name the first destination, however it was given. */
@@ -156,8 +164,10 @@ static int move(struct mroce_verbs_connection *connection, enum ibv_qp_state sta
     for (struct mroce_queue_pair *tag = LIST_FIRST(&connection->tags); tag;
          tag = LIST_NEXT(tag, sibling)) {
         tag->verbs.state = mroce_tag_state(tag->tag);
-        if (state == IBV_QPS_RESET)
+        if (state == IBV_QPS_RESET) {
+            tag->sq_psn = tag->rq_psn = 0;
             mroce_queue_pair_purge(tag);
+        }
     }
     return 0;
 }
@@ -314,6 +324,17 @@ int mroce_set_unordered_completion(struct ibv_qp *verbs, bool sends, bool receiv
     return 0;
 }
 
+static int add_pairs(struct mroce_queue_pair *qp, const struct mroce_port_pair *pairs,
+                     unsigned count)
+{
+    struct mroce_pairing *trial;
+    int error = mroce_pairing_copy(&trial, qp->connection->pairing);
+
+    if (!error)
+        error = mroce_pairing_add_pairs(&trial, qp->lane->engine, pairs, count);
+    return conclude_trial(qp->connection, trial, error);
+}
+
 int mroce_modify_qp_multi_port(struct ibv_qp *verbs, const struct mroce_port_pair *pairs,
                                unsigned count)
 {
@@ -324,7 +345,7 @@ int mroce_modify_qp_multi_port(struct ibv_qp *verbs, const struct mroce_port_pai
         return error;
     error = EINVAL;
     if (qp->connection->attr.qp_state == IBV_QPS_INIT && verbs->qp_type != IBV_QPT_UD)
-        error = mroce_pairing_add_pairs(&qp->connection->pairing, qp->lane->engine, pairs, count);
+        error = add_pairs(qp, pairs, count);
     mroce_queue_pair_leave(qp);
     return error;
 }

@@ -198,6 +198,30 @@ START_TEST(an_echo_tests_one_plane)
 }
 END_TEST
 
+START_TEST(a_refused_move_to_rtr_forgets_its_address)
+{
+    struct ibv_qp_attr attr = begin_by_hand("planes=4");
+
+    capture_log();
+    assert_ok(add_vector(vector_to(&rig.b, 1)));
+    attr.ah_attr.grh.dgid.raw[0] = 0xfd;
+    ck_assert_int_eq(move_qp(rig.a.qp, attr, IBV_QPS_RTR, RTR_MASK), EAFNOSUPPORT);
+    finish_by_hand(attr);
+    write_until_carried_by(1 << 1);
+}
+END_TEST
+
+START_TEST(refused_pairs_leave_a_qp_to_be_spread)
+{
+    struct ibv_qp_attr attr = begin_by_hand("planes=4");
+    struct mroce_port_pair pair = {1, 0, attr.ah_attr.grh.dgid};
+
+    ck_assert_int_eq(mroce_modify_qp_multi_port(rig.a.qp, &pair, 1), EINVAL);
+    assert_ok(move_qp(rig.a.qp, attr, IBV_QPS_RTR, RTR_MASK));
+    ck_assert_uint_eq(path_count(), PLANES);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, rig_close);
@@ -209,4 +233,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, pools_give_the_pairs_that_are_wired, 0, MROCE_COUNT_OF(wirings));
     tcase_add_test(tests, one_call_gives_all_pairs_or_none);
     tcase_add_test(tests, an_echo_tests_one_plane);
+    tcase_add_test(tests, a_refused_move_to_rtr_forgets_its_address);
+    tcase_add_test(tests, refused_pairs_leave_a_qp_to_be_spread);
 }
