@@ -54,9 +54,11 @@ struct mroce_address network_address(unsigned host, unsigned plane)
 
 static uint64_t now(struct mroce_driver *driver)
 {
+    uint64_t stopped = lane_of(driver)->nic->stopped_clock;
     struct timespec time;
 
-    (void)driver;
+    if (stopped)
+        return stopped;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
@@ -105,6 +107,11 @@ static unsigned reserve(struct mroce_driver *driver, struct mroce_link *link,
 {
     struct network_lane *lane = lane_of(driver);
 
+    if (lane->nic->refusals) {
+        lane->nic->refusals--;
+        lane->nic->stopped_clock += 1000000;
+        return 0;
+    }
     pthread_mutex_lock(&lane->network->mutex);
     bool room = has_room(((struct link *)link)->peer);
     pthread_mutex_unlock(&lane->network->mutex);
@@ -239,6 +246,14 @@ void network_plug(struct network *network, unsigned host, const struct mroce_dri
         nic->lanes[i] = open_lane(network, nic, sleepable);
         lanes[i] = &nic->lanes[i]->driver;
     }
+}
+
+void network_delay_links(struct network *network, unsigned host, unsigned refusals)
+{
+    struct network_nic *nic = &network->nics[host];
+
+    nic->stopped_clock = now(&nic->lanes[0]->driver);
+    nic->refusals = refusals;
 }
 
 void network_set_ports(struct network *network, unsigned host, uint16_t up)

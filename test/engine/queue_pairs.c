@@ -73,6 +73,9 @@ START_TEST(transitions_take_exactly_their_attributes)
     ck_assert(kept.dest_qp_num == qp->qp_num && kept.sq_psn == attr.sq_psn &&
               kept.timeout == attr.timeout && init.cap.max_send_wr == QUEUE_DEPTH);
     ck_assert_mem_eq(&kept.ah_attr.grh.dgid, &attr.ah_attr.grh.dgid, sizeof(union ibv_gid));
+    assert_ok(move_qp(qp, attr, IBV_QPS_RESET, IBV_QP_STATE));
+    assert_ok(ibv_query_qp(qp, &kept, RTR_MASK | RTS_MASK, &init));
+    ck_assert(kept.dest_qp_num == 0 && kept.sq_psn == 0 && kept.rq_psn == 0);
 }
 END_TEST
 
@@ -366,6 +369,25 @@ START_TEST(options_that_conflict_are_refused_at_rtr)
 }
 END_TEST
 
+static const struct {
+    unsigned up_after_ms, waited_ms;
+} slow_links[] = {{10, 10}, {1000, 25}};
+
+START_TEST(the_move_to_rtr_waits_a_while_for_a_new_link)
+{
+    rig_open("");
+    struct ibv_qp *qp = make_qp(&rig.a, IBV_QPT_RC);
+    struct ibv_qp_attr attr = connection_attr(&rig.b, qp);
+
+    assert_ok(move_qp(qp, attr, IBV_QPS_INIT, INIT_MASK));
+    network_delay_links(&rig.network, rig.a.host, slow_links[_i].up_after_ms);
+    assert_ok(move_qp(qp, attr, IBV_QPS_RTR, RTR_MASK));
+    assert_ok(move_qp(qp, attr, IBV_QPS_RTS, RTS_MASK));
+    ck_assert_uint_eq(slow_links[_i].up_after_ms - rig.network.nics[rig.a.host].refusals,
+                      slow_links[_i].waited_ms);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, rig_close);
@@ -383,4 +405,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_batch_posts_in_order_with_its_inline_data_copied);
     tcase_add_test(tests, a_batch_that_fails_posts_nothing);
     tcase_add_test(tests, options_that_conflict_are_refused_at_rtr);
+    tcase_add_loop_test(tests, the_move_to_rtr_waits_a_while_for_a_new_link, 0,
+                        MROCE_COUNT_OF(slow_links));
 }
