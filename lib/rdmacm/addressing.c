@@ -264,9 +264,12 @@ static int set_native_option(struct mroce_cm_native *native, int name, const voi
 
 int mroce_cm_set_option(struct mroce_cm_id *id, int level, int name, void *value, size_t size)
 {
-    int error =
-        level == RDMA_OPTION_ID ? set_native_option(&id->native, name, value, size) : ENOSYS;
+    int error = ENOSYS;
 
+    if (level == RDMA_OPTION_ID)
+        error = set_native_option(&id->native, name, value, size);
+    else if (level == RDMA_OPTION_IB && name == RDMA_OPTION_IB_PATH)
+        error = EOPNOTSUPP;
     if (id->real && id->backend != &mroce_cm_native_backend)
         return mroce_cm_real_set_option(id, level, name, value, size);
     return error;

@@ -110,6 +110,7 @@ bool mroce_cm_channel_report(const struct rdma_cm_event *event)
     if (!copy)
         return false;
     copy->cm = *event;
+    copy->cm.param.conn.private_data = NULL;
     if (param->private_data_len) {
         memcpy(copy->private_data, param->private_data, param->private_data_len);
         copy->cm.param.conn.private_data = copy->private_data;

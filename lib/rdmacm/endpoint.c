@@ -28,6 +28,13 @@ static bool set_address(struct sockaddr **field, socklen_t *field_size,
     return *field;
 }
 
+static int protocol_of(int port_space)
+{
+    if (port_space == RDMA_PS_TCP)
+        return IPPROTO_TCP;
+    return port_space == RDMA_PS_UDP || port_space == RDMA_PS_IPOIB ? IPPROTO_UDP : 0;
+}
+
 /* Returns 0 or an EAI_ code. */
 static int look_up(const char *node, const char *service, struct rdma_addrinfo *info)
 {
@@ -37,6 +44,7 @@ static int look_up(const char *node, const char *service, struct rdma_addrinfo *
             (is_passive ? AI_PASSIVE : 0) | (info->ai_flags & RAI_NUMERICHOST ? AI_NUMERICHOST : 0),
         .ai_family = info->ai_family,
         .ai_socktype = info->ai_qp_type == IBV_QPT_UD ? SOCK_DGRAM : SOCK_STREAM,
+        .ai_protocol = protocol_of(info->ai_port_space),
     };
     struct addrinfo *found;
     int status = getaddrinfo(node, service, &wanted, &found);
@@ -54,8 +62,8 @@ static int look_up(const char *node, const char *service, struct rdma_addrinfo *
 
 static void choose_service(const struct rdma_addrinfo *hints, struct rdma_addrinfo *info)
 {
-    bool is_datagram = hints->ai_qp_type == IBV_QPT_UD || hints->ai_port_space == RDMA_PS_UDP ||
-                       hints->ai_port_space == RDMA_PS_IPOIB;
+    bool is_datagram =
+        hints->ai_qp_type == IBV_QPT_UD || protocol_of(hints->ai_port_space) == IPPROTO_UDP;
 
     info->ai_flags = hints->ai_flags;
     info->ai_family = hints->ai_family;

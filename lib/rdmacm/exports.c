@@ -216,6 +216,7 @@ static struct ibv_context **list_contexts(int *count)
 {
     struct mroce_cm_device *ours[MROCE_MAX_DEVICES];
     unsigned our_count = mroce_cm_device_open_all(ours);
+    int cause = our_count ? 0 : errno;
     int real_count = 0;
     struct ibv_context **real =
         mroce_cm_real_has_devices() ? MROCE_CM_REAL(rdma_get_devices, &real_count) : NULL;
@@ -228,7 +229,11 @@ static struct ibv_context **list_contexts(int *count)
             list[(*count)++] = real[i];
     if (real)
         MROCE_CM_REAL_VOID(rdma_free_devices, real);
-    return list;
+    if (*count)
+        return list;
+    errno = list ? cause : ENOMEM;
+    free(list);
+    return NULL;
 }
 
 MROCE_EXPORT struct ibv_context **rdma_get_devices(int *count)
@@ -239,7 +244,7 @@ MROCE_EXPORT struct ibv_context **rdma_get_devices(int *count)
         return MROCE_CM_REAL(rdma_get_devices, count);
 
     struct ibv_context **list = list_contexts(&found);
-    leave(list ? 0 : ENOMEM);
+    leave(list ? 0 : errno);
     if (count)
         *count = found;
     return list;

@@ -200,7 +200,7 @@ static int settle_param(const struct mroce_cm_id *id, const struct rdma_conn_par
     };
     struct ibv_device_attr device;
 
-    if (!id->cm.verbs || (!given && !id->cm.qp))
+    if (!id->cm.verbs)
         return EINVAL;
     *param = given ? *given : unspecified;
     if (!param->private_data)
@@ -229,7 +229,9 @@ int mroce_cm_connect(struct mroce_cm_id *id, struct rdma_conn_param *param)
     const struct ibv_qp_attr most = {.max_rd_atomic = RDMA_MAX_INIT_DEPTH - 1,
                                      .max_dest_rd_atomic = RDMA_MAX_RESP_RES - 1};
     struct rdma_conn_param settled;
-    int error = settle_param(id, param, &most, &settled);
+    /* Looking up a datagram service takes no QP of ours. */
+    bool lacks_qp = !param && !id->cm.qp && !mroce_cm_is_datagram(id);
+    int error = lacks_qp ? EINVAL : settle_param(id, param, &most, &settled);
 
     if (!error)
         error = id->backend->connect(id, &settled);
@@ -270,7 +272,7 @@ int mroce_cm_accept(struct mroce_cm_id *id, struct rdma_conn_param *param)
     struct ibv_qp_attr wanted = {0};
     struct rdma_conn_param settled;
 
-    if (!id->backend)
+    if (!id->backend || (!param && !id->cm.qp))
         return EINVAL;
 
     int error = is_connected ? query_request(id, &wanted) : 0;

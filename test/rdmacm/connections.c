@@ -2,6 +2,7 @@
 #include "ends.h"
 
 #include <fcntl.h>
+#include <netdb.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -402,6 +403,63 @@ START_TEST(a_qp_that_waits_to_be_destroyed_holds_up_no_other_call)
 }
 END_TEST
 
+START_TEST(only_a_datagram_client_needs_neither_qp_nor_parameters)
+{
+    prepare(RDMA_PS_TCP);
+    rdma_destroy_qp(client);
+    assert_fails(rdma_connect(client, NULL), EINVAL);
+
+    prepare(RDMA_PS_UDP);
+    rdma_destroy_qp(client);
+    ck_assert_int_eq(rdma_connect(client, NULL), 0);
+
+    struct rdma_cm_id *server = expect_event(listener, RDMA_CM_EVENT_CONNECT_REQUEST).id;
+    assert_fails(rdma_accept(server, NULL), EINVAL);
+    add_qp(server);
+    ck_assert_int_eq(rdma_accept(server, NULL), 0);
+    ck_assert_uint_eq(expect_event(client, RDMA_CM_EVENT_ESTABLISHED).param.ud.qp_num,
+                      server->qp->qp_num);
+}
+END_TEST
+
+START_TEST(options_reach_the_qp_or_are_refused)
+{
+    uint8_t timeout = 19;
+
+    prepare(RDMA_PS_TCP);
+    assert_fails(rdma_set_option(client, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &timeout, 0),
+                 EOPNOTSUPP);
+    assert_fails(rdma_set_option(client, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 0),
+                 EINVAL);
+    ck_assert_int_eq(
+        rdma_set_option(client, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1), 0);
+    connect_ends(client, listener);
+    ck_assert_uint_eq(query(client).timeout, timeout);
+}
+END_TEST
+
+START_TEST(a_qp_type_must_suit_its_port_space)
+{
+    struct rdma_addrinfo hints = {.ai_qp_type = IBV_QPT_UD, .ai_port_space = RDMA_PS_TCP}, *info;
+
+    ck_assert_int_eq(rdma_getaddrinfo(UDP_ADDRESS, "1", &hints, &info), EAI_SOCKTYPE);
+    hints.ai_port_space = RDMA_PS_IB;
+    ck_assert_int_eq(rdma_getaddrinfo(UDP_ADDRESS, "1", &hints, &info), 0);
+    rdma_freeaddrinfo(info);
+}
+END_TEST
+
+START_TEST(listing_fails_if_no_device_opens)
+{
+    int count = -1;
+
+    setenv("METAROCE_MTU", "1000", 1);
+    ck_assert_ptr_null(rdma_get_devices(&count));
+    ck_assert_int_eq(errno, EINVAL);
+    ck_assert_int_eq(count, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, destroy_the_rest);
@@ -423,4 +481,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_destroyed_channel_refuses_calls_until_its_memory_serves_the_next);
     tcase_add_test(tests, ports_run_out_and_come_back);
     tcase_add_test(tests, a_qp_that_waits_to_be_destroyed_holds_up_no_other_call);
+    tcase_add_test(tests, only_a_datagram_client_needs_neither_qp_nor_parameters);
+    tcase_add_test(tests, options_reach_the_qp_or_are_refused);
+    tcase_add_test(tests, a_qp_type_must_suit_its_port_space);
+    tcase_add_test(tests, listing_fails_if_no_device_opens);
 }

@@ -113,6 +113,8 @@ struct rdma_cm_event expect_event(struct rdma_cm_id *id, enum rdma_cm_event_type
         remember(copy.id);
     if (copy.param.conn.private_data_len)
         memcpy(private_data, copy.param.conn.private_data, copy.param.conn.private_data_len);
+    else
+        ck_assert_ptr_null(copy.param.conn.private_data);
     copy.param.conn.private_data = private_data;
     ck_assert_int_eq(rdma_ack_cm_event(event), 0);
     return copy;
