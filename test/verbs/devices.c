@@ -161,6 +161,8 @@ START_TEST(a_child_forked_after_dpdk_started_is_told_why_it_cannot_open)
 }
 END_TEST
 
+#define IS_LACKING(creation) (errno = 0, !(creation) && errno == EOPNOTSUPP)
+
 START_TEST(missing_verbs_fail_as_not_supported)
 {
     configure_two_devices();
@@ -176,12 +178,16 @@ START_TEST(missing_verbs_fail_as_not_supported)
     ck_assert_int_eq(ibv_attach_mcast(qp, &group, 0), EOPNOTSUPP);
     ck_assert_int_eq(ibv_query_ece(qp, &ece), EOPNOTSUPP);
     ck_assert_int_eq(ibv_set_ece(qp, &ece), EOPNOTSUPP);
-    errno = 0;
-    ck_assert_ptr_null(ibv_reg_dmabuf_mr(pd, 0, 0, 0, -1, 0));
-    ck_assert_int_eq(errno, EOPNOTSUPP);
-    errno = 0;
-    ck_assert_ptr_null(ibv_import_pd(context, 1));
-    ck_assert_int_eq(errno, EOPNOTSUPP);
+    ck_assert_int_eq(ibv_detach_mcast(qp, &group, 0), EOPNOTSUPP);
+    ck_assert_int_eq(ibv_modify_cq(cq, &(struct ibv_modify_cq_attr){0}), EOPNOTSUPP);
+    ck_assert_int_eq(ibv_advise_mr(pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, NULL, 0), EOPNOTSUPP);
+    ck_assert_int_eq(ibv_query_rt_values_ex(context, &(struct ibv_values_ex){0}), EOPNOTSUPP);
+    ck_assert(IS_LACKING(ibv_reg_dmabuf_mr(pd, 0, 0, 0, -1, 0)));
+    ck_assert(IS_LACKING(ibv_alloc_null_mr(pd)));
+    ck_assert(IS_LACKING(ibv_import_device(context->cmd_fd)));
+    ck_assert(IS_LACKING(ibv_import_pd(context, 1)));
+    ck_assert(IS_LACKING(ibv_import_mr(pd, 1)));
+    ck_assert(IS_LACKING(ibv_import_dm(context, 1)));
 }
 END_TEST
 
