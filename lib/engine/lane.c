@@ -4,6 +4,9 @@
 #include "engine/echo.h"
 #include "engine/queue_pair.h"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #define LINK_PATIENCE_NS (25 * MROCE_MILLISECOND)
 #define LINK_NAP_NS (200 * MROCE_MICROSECOND)
 
@@ -41,6 +44,18 @@ static void commit(struct mroce_host *host, size_t size, struct mroce_marks mark
 
     frame->length =
         (uint32_t)mroce_envelope_close(&staging->link->envelope, frame->bytes, size, marks);
+}
+
+static bool fetch(void *to, const void *from, size_t size)
+{
+    struct iovec local = {to, size};
+    struct iovec remote = {(void *)from, size};
+    ssize_t copied = process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
+
+    /* A sandbox may forbid the call, and reads must still survive loss there. */
+    if (copied < 0 && errno != EFAULT)
+        return memcpy(to, from, size);
+    return copied == (ssize_t)size;
 }
 
 static void *open_link(struct mroce_host *host, unsigned port, const struct mroce_address *remote)
@@ -85,6 +100,7 @@ static const struct mroce_host host_callbacks = {
     .close_link = close_link,
     .reserve = reserve,
     .commit = commit,
+    .fetch = fetch,
     .complete = mroce_queue_pair_complete,
     .event = mroce_queue_pair_event,
     .failed = mroce_queue_pair_failed,

@@ -70,20 +70,6 @@ static void describe(const struct mroce_qp *qp, const struct mroce_message *mess
         describe_send(qp, message, is_last, packet);
 }
 
-static bool commit_scattered(struct mroce_transport *transport, const struct mroce_packet *packet,
-                             struct mroce_scatter list, uint32_t offset, uint8_t *bytes,
-                             struct mroce_marks marks)
-{
-    uint8_t *payload = mroce_packet_begin(packet, bytes);
-
-    if (!mroce_gather(list, offset, packet->payload_size, payload))
-        return false;
-    size_t size = mroce_packet_seal(packet, bytes, payload + packet->payload_size,
-                                    transport->config.encapsulation);
-    transport->host->commit(transport->host, size, marks);
-    return true;
-}
-
 /* The payload where it lies in one piece. NULL if it does not, or if its key is bad. */
 static const uint8_t *find_payload(const struct mroce_qp *qp, const struct mroce_message *message,
                                    uint32_t offset, uint32_t size)
@@ -96,10 +82,23 @@ static const uint8_t *find_payload(const struct mroce_qp *qp, const struct mroce
     return mroce_scatter_find(mroce_request_scatter(message), offset, size);
 }
 
-bool mroce_response_is_revoked(const struct mroce_message *message)
+/* For a payload that cannot be copied and summed in one pass. */
+static bool commit_in_two_passes(const struct mroce_message *message,
+                                 const struct mroce_packet *packet, uint32_t offset, uint8_t *bytes,
+                                 struct mroce_marks marks)
 {
-    return message->opcode == MROCE_OP_READ_RESPONSE && message->length &&
-           !find_payload(message->tag->qp, message, 0, message->length);
+    struct mroce_transport *transport = message->tag->qp->transport;
+    uint8_t *payload = mroce_packet_begin(packet, bytes);
+    uint32_t size = packet->payload_size;
+
+    if (message->flags & MROCE_MESSAGE_IS_RESPONSE
+            ? !packet->payload || !transport->host->fetch(payload, packet->payload, size)
+            : !mroce_gather(mroce_request_scatter(message), offset, size, payload))
+        return false;
+    size_t sealed =
+        mroce_packet_seal(packet, bytes, payload + size, transport->config.encapsulation);
+    transport->host->commit(transport->host, sealed, marks);
+    return true;
 }
 
 bool mroce_message_commit(struct mroce_message *message, struct mroce_packet *packet,
@@ -108,14 +107,19 @@ bool mroce_message_commit(struct mroce_message *message, struct mroce_packet *pa
     struct mroce_qp *qp = message->tag->qp;
     struct mroce_marks marks = mroce_qp_data_marks(qp, entropy);
     uint32_t size = packet->payload_size;
+    bool is_response = message->flags & MROCE_MESSAGE_IS_RESPONSE;
 
-    if (!size || (packet->payload = find_payload(qp, message, offset, size))) {
+    packet->payload = size ? find_payload(qp, message, offset, size) : NULL;
+    if (mroce_unlikely(is_response && packet->data.flags & MROCE_FLAG_RETRANSMISSION && size)) {
+        /* The reader may have finished and said so, and the program then freed the memory. */
+        if (!commit_in_two_passes(message, packet, offset, bytes, marks))
+            return false;
+    } else if (packet->payload || !size) {
         mroce_commit(qp->transport, packet, bytes, marks);
-    } else if (message->flags & MROCE_MESSAGE_IS_RESPONSE) {
+    } else if (is_response) {
         mroce_response_fail(message);
         return false;
-    } else if (!commit_scattered(qp->transport, packet, mroce_request_scatter(message), offset,
-                                 bytes, marks)) {
+    } else if (!commit_in_two_passes(message, packet, offset, bytes, marks)) {
         mroce_request_fail(message, IBV_WC_LOC_PROT_ERR);
         return false;
     }

@@ -11,15 +11,15 @@ struct mroce_data_packet {
     uint8_t flags;
 };
 
-/* Commits the packet to `bytes`, the last reservation. False if its message has failed instead. */
+/*
+ * Commits the packet to `bytes`, the last reservation. False if its memory has gone, which fails
+ * the message unless this is a response being resent.
+ */
 bool mroce_data_packet_send(struct mroce_qp *qp, const struct mroce_flow *flow,
                             struct mroce_data_packet data, uint8_t *bytes);
 
 /* The same for any packet whose payload is the message's from `offset` on. */
 bool mroce_message_commit(struct mroce_message *message, struct mroce_packet *packet,
                           uint32_t offset, uint8_t *bytes, uint16_t entropy);
-
-/* Whether this is a read's response whose key no longer grants its memory. */
-bool mroce_response_is_revoked(const struct mroce_message *message);
 
 #endif

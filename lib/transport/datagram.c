@@ -10,6 +10,19 @@ static void release_route(struct mroce_qp *qp, struct mroce_message *request)
     request->datagram.route = NULL;
 }
 
+void mroce_datagram_copy_if_small(struct mroce_message *request)
+{
+    uint8_t data[MROCE_SMALL_DATAGRAM];
+
+    /* A bad key is left for its turn to report. */
+    if (request->sge_count && request->length <= sizeof(data) &&
+        mroce_gather(mroce_request_scatter(request), 0, request->length, data)) {
+        memcpy(request->sges, data, request->length);
+        request->sge_count = 0;
+        request->flags |= MROCE_MESSAGE_INLINE;
+    }
+}
+
 static bool send_datagram(struct mroce_qp *qp, struct mroce_message *request, uint8_t *bytes)
 {
     struct mroce_packet packet = {

@@ -168,29 +168,20 @@ void mroce_flow_advance(struct mroce_qp *qp, struct mroce_flow *flow)
         mroce_qp_schedule(qp);
 }
 
-void mroce_flows_purge(struct mroce_qp *qp)
+void mroce_flows_settle(struct mroce_qp *qp, const struct mroce_message *delivered)
 {
     for (unsigned id = 0; id < qp->connection.flow_count; id++) {
         struct mroce_flow *flow = &qp->connection.flows[id];
 
         for (uint16_t fsn = flow->una; fsn != flow->next; fsn++) {
             struct mroce_sent *entry = mroce_flow_entry(flow, fsn);
-            if (mroce_sent_is_open(entry) && entry->message->flags & MROCE_MESSAGE_ABANDONED)
-                mroce_flow_skip(qp, flow, entry);
-        }
-        mroce_flow_advance(qp, flow);
-    }
-}
 
-void mroce_flows_deliver(struct mroce_qp *qp, const struct mroce_message *message)
-{
-    for (unsigned id = 0; id < qp->connection.flow_count; id++) {
-        struct mroce_flow *flow = &qp->connection.flows[id];
-
-        for (uint16_t fsn = flow->una; fsn != flow->next; fsn++) {
-            struct mroce_sent *entry = mroce_flow_entry(flow, fsn);
-            if (mroce_sent_is_open(entry) && entry->message == message)
+            if (!mroce_sent_is_open(entry))
+                continue;
+            if (entry->message == delivered)
                 mroce_flow_deliver(qp, flow, entry);
+            else if (entry->message->flags & MROCE_MESSAGE_ABANDONED)
+                mroce_flow_skip(qp, flow, entry);
         }
         mroce_flow_advance(qp, flow);
     }

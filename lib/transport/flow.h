@@ -99,10 +99,8 @@ void mroce_flow_deliver(struct mroce_qp *qp, struct mroce_flow *flow, struct mro
 void mroce_flow_skip(struct mroce_qp *qp, struct mroce_flow *flow, struct mroce_sent *entry);
 void mroce_flow_advance(struct mroce_qp *qp, struct mroce_flow *flow);
 
-/* Skips the packets of every abandoned message. */
-void mroce_flows_purge(struct mroce_qp *qp);
-/* Takes every open packet of the message as acked. */
-void mroce_flows_deliver(struct mroce_qp *qp, const struct mroce_message *message);
+/* Skips the packets of abandoned messages, and takes those of `delivered`, if any, as acked. */
+void mroce_flows_settle(struct mroce_qp *qp, const struct mroce_message *delivered);
 
 void mroce_flow_restart_timer(struct mroce_qp *qp, struct mroce_flow *flow);
 void mroce_flow_change_entropy(struct mroce_qp *qp, struct mroce_flow *flow);

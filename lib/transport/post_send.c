@@ -1,4 +1,5 @@
 /* Turns Verbs send requests into messages on a tag's send queue. */
+#include "transport/datagram.h"
 #include "transport/qp.h"
 
 #include <errno.h>
@@ -122,6 +123,7 @@ static int take_destination(struct mroce_qp *qp, struct mroce_message *message,
     message->packets = 1;
     if (message->length > mroce_qp_mtu(qp))
         message->status = IBV_WC_LOC_LEN_ERR;
+    mroce_datagram_copy_if_small(message);
     return 0;
 }
 

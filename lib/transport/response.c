@@ -73,7 +73,7 @@ void mroce_response_finish(struct mroce_message *response)
 
 static void discard_abandoned(struct mroce_tag *tag)
 {
-    mroce_flows_purge(tag->qp);
+    mroce_flows_settle(tag->qp, NULL);
     mroce_rnr_purge(tag);
     mroce_list_for_each (node, &tag->unsent_responses) {
         struct mroce_message *response = response_of(node);

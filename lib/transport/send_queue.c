@@ -7,10 +7,11 @@ enum {
     EXECUTED_BEFORE_FLUSH = 1,
 };
 
-int mroce_send_queue_init(struct mroce_send_queue *queue, const struct mroce_tag_attr *attr)
+int mroce_send_queue_init(struct mroce_send_queue *queue, const struct mroce_tag_attr *attr,
+                          uint32_t room)
 {
     size_t data = MROCE_MAX(attr->cap.max_send_sge * sizeof(struct ibv_sge),
-                            (attr->cap.max_inline_data + 7UL) & ~7UL);
+                            (MROCE_MAX(attr->cap.max_inline_data, room) + 7UL) & ~7UL);
     uint32_t size = mroce_ring_size(attr->cap.max_send_wr);
 
     *queue = (struct mroce_send_queue){
@@ -253,7 +254,7 @@ static void abandon(struct mroce_tag *tag, bool all)
     tag->qp->connection.window.cc.backlog -= queue->backlog;
     queue->backlog = 0;
     if (any) {
-        mroce_flows_purge(tag->qp);
+        mroce_flows_settle(tag->qp, NULL);
         mroce_rnr_purge(tag);
     }
 }
@@ -353,7 +354,7 @@ void mroce_send_queue_reclaim(struct mroce_tag *tag)
     if (oldest->flags & MROCE_MESSAGE_GETS_RESPONSE || delivered < oldest->pieces ||
         delivered > (uint16_t)(queue->next_msn - oldest->msn))
         return;
-    mroce_flows_deliver(tag->qp, oldest);
+    mroce_flows_settle(tag->qp, oldest);
     mroce_review(tag->qp->transport);
 }
 

@@ -43,7 +43,9 @@ static inline uint32_t mroce_ring_size(uint32_t depth)
     return depth > 1 ? 1U << (32 - __builtin_clz(depth - 1)) : 1;
 }
 
-int mroce_send_queue_init(struct mroce_send_queue *queue, const struct mroce_tag_attr *attr);
+/* Each slot holds at least `room` bytes of data, whatever `attr` asks for. */
+int mroce_send_queue_init(struct mroce_send_queue *queue, const struct mroce_tag_attr *attr,
+                          uint32_t room);
 
 /* The request whose packet `sends.index` may go now, or NULL. */
 struct mroce_message *mroce_send_queue_next(struct mroce_tag *tag);

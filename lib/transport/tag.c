@@ -1,3 +1,4 @@
+#include "transport/datagram.h"
 #include "transport/qp.h"
 
 #include <errno.h>
@@ -39,7 +40,9 @@ int mroce_tag_create(struct mroce_qp *qp, uint8_t number, const struct mroce_tag
     struct mroce_tag *tag = make_slot(qp, number) ? calloc(1, sizeof(*tag)) : NULL;
     if (!tag)
         return ENOMEM;
-    if (mroce_send_queue_init(&tag->sends, attr) || mroce_receives_init(&tag->receives, attr)) {
+    uint32_t room = qp->type == IBV_QPT_UD ? MROCE_SMALL_DATAGRAM : 0;
+    if (mroce_send_queue_init(&tag->sends, attr, room) ||
+        mroce_receives_init(&tag->receives, attr)) {
         free_tag(tag);
         return ENOMEM;
     }

@@ -44,6 +44,8 @@ struct mroce_host {
      */
     uint8_t *(*reserve)(struct mroce_host *host, void *link);
     void (*commit)(struct mroce_host *host, size_t size, struct mroce_marks marks);
+    /* Copies from registered memory that may have been unmapped. False if it has. */
+    bool (*fetch)(void *to, const void *from, size_t size);
 
     /* Hands over a completion of the tag that `owner` stands for. */
     void (*complete)(struct mroce_host *host, void *owner, bool is_receive,

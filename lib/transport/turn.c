@@ -69,12 +69,6 @@ static void repair(struct mroce_qp *qp, struct mroce_flow *flow, struct mroce_tu
     struct mroce_data_packet data;
 
     for (struct mroce_sent *entry; (entry = next_repair(qp, flow, &data.fsn));) {
-        /* A region goes once its reader has finished, so only the ack was lost. */
-        if (mroce_response_is_revoked(entry->message)) {
-            mroce_flow_deliver(qp, flow, entry);
-            mroce_flow_advance(qp, flow);
-            continue;
-        }
         uint8_t *bytes = turn->budget && pacer_allows(qp) ? reserve_on(qp, flow, turn) : NULL;
 
         if (!bytes)
@@ -84,10 +78,15 @@ static void repair(struct mroce_qp *qp, struct mroce_flow *flow, struct mroce_tu
         data.index = entry->index;
         data.flags = MROCE_FLAG_ACK_REQUEST | MROCE_FLAG_RETRANSMISSION |
                      (entry->timed_out ? MROCE_FLAG_TIMEOUT : 0);
-        if (mroce_data_packet_send(qp, flow, data, bytes))
+        if (mroce_data_packet_send(qp, flow, data, bytes)) {
             mroce_flow_retrack(qp, flow, entry);
-        else
+        } else if (entry->message->flags & MROCE_MESSAGE_IS_RESPONSE) {
+            /* Memory goes once its reader has finished, so only the ack was lost. */
+            mroce_flow_deliver(qp, flow, entry);
+            mroce_flow_advance(qp, flow);
+        } else {
             mroce_review(qp->transport);
+        }
     }
     mroce_bitmap_clear(qp->connection.repairing_flows, flow->id);
 }

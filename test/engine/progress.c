@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -174,6 +175,37 @@ START_TEST(a_stepped_engine_has_no_thread_or_descriptor_and_moves_only_in_steps)
 }
 END_TEST
 
+START_TEST(memory_may_be_unmapped_once_read_though_the_ack_was_lost)
+{
+    uint8_t *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct ibv_send_wr *bad;
+
+    rig.stepped = true;
+    rig_open("");
+    rig_connect(IBV_QPT_RC);
+    struct ibv_sge sge = sge_of(&rig.a, 0, 4096);
+    struct ibv_send_wr read = {
+        .sg_list = &sge,
+        .num_sge = 1,
+        .opcode = IBV_WR_RDMA_READ,
+        .send_flags = IBV_SEND_SIGNALED,
+        .wr.rdma = {(uintptr_t)page, ibv_reg_mr(rig.b.pd, page, 4096, ALL_ACCESS)->rkey}};
+    assert_ok(ibv_post_send(rig.a.qp, &read, &bad));
+    mroce_engine_step(rig.a.engine);
+    mroce_engine_step(rig.b.engine);
+    rig.network.dead_planes = 1;
+    expect_completion(rig.a.cq, 0, IBV_WC_SUCCESS);
+
+    /* Unlike unmapping, this keeps anything else from being mapped there. */
+    assert_ok(mprotect(page, 4096, PROT_NONE));
+    while (mroce_engine_step(rig.b.engine) != UINT64_MAX)
+        rig_wait();
+    rig.network.dead_planes = 0;
+    assert_ok(post(rig.a.qp, IBV_WR_RDMA_READ, 1, 4096, 0));
+    expect_completion(rig.a.cq, 1, IBV_WC_SUCCESS);
+}
+END_TEST
+
 static _Atomic unsigned completed[THREADS];
 
 /* All threads share one CQ, so each reaps the others' completions too. */
@@ -315,6 +347,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_caller_who_keeps_polling_leaves_interrupts_alone);
     tcase_add_test(tests, our_threads_take_no_signal);
     tcase_add_test(tests, a_stepped_engine_has_no_thread_or_descriptor_and_moves_only_in_steps);
+    tcase_add_test(tests, memory_may_be_unmapped_once_read_though_the_ack_was_lost);
     tcase_add_loop_test(tests, threads_share_every_object, 0, 2);
     tcase_add_test(tests, qps_are_spread_over_lanes_but_those_of_an_srq_share_one);
     tcase_add_test(tests, a_core_that_does_not_exist_is_named);

@@ -70,7 +70,10 @@ pid_of() {
 }
 
 show() {
-    tail -n 40 "$scratch/$1.out" "$scratch/$1.err" >&2
+    tail -n 40 "$scratch/$1.out" >&2
+    # A crash gives its cause first, and a slow failure last.
+    awk '{ line[NR] = $0 } END { for (i = 1; i <= NR; i++) if (i <= 20 || i > NR - 40) print line[i] }' \
+        "$scratch/$1.err" >&2
 }
 
 # reap NAME: waits for it and sets $status.

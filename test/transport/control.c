@@ -142,6 +142,19 @@ START_TEST(a_datagram_completes_as_it_leaves)
 }
 END_TEST
 
+START_TEST(a_small_datagram_is_read_as_it_is_posted)
+{
+    start_ud();
+    memset(node.memory, 0x11, 128);
+    node.room[0] = 0;
+    require_ok(post_datagram(128, QKEY, peer.key));
+    memset(node.memory, 0x22, 128);
+    node.room[0] = 8;
+    expect("df000000 P Q 8001 ..*6 11112222 01020304 0080 0001 11*128");
+    expect_sent(1);
+}
+END_TEST
+
 START_TEST(ud_takes_only_sends_of_one_packet)
 {
     start_ud();
@@ -249,6 +262,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_echo_too_large_to_return_and_an_unknown_type_are_dropped);
     tcase_add_test(tests, a_datagram_completes_as_it_leaves);
     tcase_add_test(tests, ud_takes_only_sends_of_one_packet);
+    tcase_add_test(tests, a_small_datagram_is_read_as_it_is_posted);
     tcase_add_test(tests, a_datagram_with_a_bad_lkey_is_not_sent);
     tcase_add_test(tests, a_datagram_for_a_link_that_stays_full_is_dropped_in_time);
     tcase_add_test(tests, a_datagram_lands_behind_a_grh);

@@ -123,6 +123,11 @@ static unsigned resolve(struct mroce_host *host, const struct ibv_ah *ah,
     return 0;
 }
 
+static bool fetch(void *to, const void *from, size_t size)
+{
+    return memcpy(to, from, size);
+}
+
 static const struct mroce_settings *default_settings(void)
 {
     static struct mroce_settings settings;
@@ -135,7 +140,8 @@ static const struct mroce_settings *default_settings(void)
 void node_init(struct node *node, unsigned id)
 {
     *node = (struct node){
-        .host = {open_link, close_link, reserve, commit, complete, event, failed, echoed, resolve},
+        .host = {open_link, close_link, reserve, commit, fetch, complete, event, failed, echoed,
+                 resolve},
         .id = id,
         .config = {.host = &node->host,
                    .regions = &node->regions,
