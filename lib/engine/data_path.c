@@ -33,7 +33,7 @@ inline int mroce_queue_pair_post(struct mroce_queue_pair *qp, struct ibv_send_wr
         *bad = wr;
         return EIO;
     }
-    if (!all_or_none || mroce_tag_send_room(qp->tag) >= all_or_none)
+    if (!all_or_none || mroce_tag_find_send_room(qp->tag, all_or_none))
         error = mroce_tag_post_send(qp->tag, wr, bad);
     if (is_polled(lane) && mroce_tag_can_batch(qp->tag))
         lane->transport_due = 0;

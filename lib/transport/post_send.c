@@ -172,9 +172,14 @@ static int describe(struct mroce_tag *tag, struct mroce_message *message,
     return count_packets(tag->qp, message);
 }
 
-uint32_t mroce_tag_send_room(const struct mroce_tag *tag)
+bool mroce_tag_find_send_room(struct mroce_tag *tag, uint32_t count)
 {
-    return tag->sends.depth - (tag->sends.tail - tag->sends.head);
+    const struct mroce_send_queue *queue = &tag->sends;
+
+    while (mroce_unlikely(queue->depth - (queue->tail - queue->head) < count))
+        if (!mroce_send_queue_reclaim(tag))
+            return false;
+    return true;
 }
 
 static int post(struct mroce_tag *tag, const struct ibv_send_wr *wr)
@@ -183,9 +188,7 @@ static int post(struct mroce_tag *tag, const struct ibv_send_wr *wr)
 
     if (tag->qp->state < IBV_QPS_RTS && !tag->in_error)
         return EINVAL;
-    if (mroce_unlikely(!mroce_tag_send_room(tag)))
-        mroce_send_queue_reclaim(tag);
-    if (!mroce_tag_send_room(tag))
+    if (!mroce_tag_find_send_room(tag, 1))
         return ENOMEM;
 
     struct mroce_message *message = mroce_send_queue_at(queue, queue->tail);

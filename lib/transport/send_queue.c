@@ -341,21 +341,23 @@ static void retire(struct mroce_tag *tag)
  * RC programs count on a reply to imply room in the queue, since RoCE's acks are cumulative. Ours
  * are so only within a flow. With several tags, a CDMSN can be old enough to have wrapped.
  */
-void mroce_send_queue_reclaim(struct mroce_tag *tag)
+bool mroce_send_queue_reclaim(struct mroce_tag *tag)
 {
     const struct mroce_send_queue *queue = &tag->sends;
+    uint32_t head = queue->head;
 
     if (queue->head == queue->cursor || queue->failing || tag->qp->tag_count > 1 ||
         tag->qp->type == IBV_QPT_UD)
-        return;
+        return false;
     const struct mroce_message *oldest = mroce_send_queue_at(queue, queue->head);
     uint16_t delivered = queue->cdmsn + 1 - oldest->msn;
 
     if (oldest->flags & MROCE_MESSAGE_GETS_RESPONSE || delivered < oldest->pieces ||
         delivered > (uint16_t)(queue->next_msn - oldest->msn))
-        return;
+        return false;
     mroce_flows_settle(tag->qp, oldest);
     mroce_review(tag->qp->transport);
+    return queue->head != head;
 }
 
 void mroce_review(struct mroce_transport *transport)

@@ -67,6 +67,6 @@ void mroce_review(struct mroce_transport *transport);
 void mroce_send_queue_flush(struct mroce_tag *tag, bool report);
 
 /* Completes the oldest request if its own ack is missing but a CDMSN has covered it. */
-void mroce_send_queue_reclaim(struct mroce_tag *tag);
+bool mroce_send_queue_reclaim(struct mroce_tag *tag);
 
 #endif

@@ -168,8 +168,8 @@ int mroce_tag_post_send(struct mroce_tag *tag, struct ibv_send_wr *wr, struct ib
 /* `fenced` is the completion fence (3.3.3). */
 int mroce_tag_post_receive(struct mroce_tag *tag, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad,
                            bool fenced);
-/* Free slots in the send queue. */
-uint32_t mroce_tag_send_room(const struct mroce_tag *tag);
+/* Whether the send queue can take so many more. Finding room may complete requests. */
+bool mroce_tag_find_send_room(struct mroce_tag *tag, uint32_t count);
 /*
  * Whether transmitting may wait for more posts: an ack is on its way that will prompt it anyway,
  * and less than a burst is queued.

@@ -208,7 +208,7 @@ END_TEST
 /* FSN 0 of flow 0 is never acked; flow 1's ack has a CDMSN before that message, or covering it. */
 START_TEST(a_full_send_queue_takes_the_cdmsn_for_a_lost_ack)
 {
-    const bool covered = _i;
+    const bool covered = _i & 1, as_batch = _i & 2;
 
     node.profile.tx_flows = 2;
     node.profile.fast_start_burst = node.profile.flow_burst = 1;
@@ -223,7 +223,10 @@ START_TEST(a_full_send_queue_takes_the_cdmsn_for_a_lost_ack)
     expect_no_completion();
 
     struct request next = {.opcode = IBV_WR_SEND, .length = 4};
-    ck_assert_int_eq(try_post(qp, &next), covered ? 0 : ENOMEM);
+    if (as_batch)
+        ck_assert_int_eq(mroce_tag_find_send_room(qp->tag, 2), covered);
+    else
+        ck_assert_int_eq(try_post(qp, &next), covered ? 0 : ENOMEM);
     for (unsigned id = 0; covered && id < 2; id++)
         expect_sent(id);
     expect_no_completion();
@@ -244,7 +247,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_ack_from_before_the_flow_wrapped_is_discarded);
     tcase_add_test(tests, an_ack_from_before_a_reset_is_discarded);
     tcase_add_test(tests, the_cdmsn_of_a_tag_that_the_node_lacks_is_not_checked);
-    tcase_add_loop_test(tests, a_full_send_queue_takes_the_cdmsn_for_a_lost_ack, 0, 2);
+    tcase_add_loop_test(tests, a_full_send_queue_takes_the_cdmsn_for_a_lost_ack, 0, 4);
     tcase_add_test(tests, an_abbreviated_vector_is_used);
     tcase_add_test(tests, a_vector_may_have_its_first_bit_set);
     tcase_add_test(tests, a_brnr_without_its_vectors_still_acks_cumulatively);

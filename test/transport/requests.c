@@ -256,7 +256,7 @@ START_TEST(a_full_queue_refuses_the_first_request_that_does_not_fit)
     for (unsigned id = 0; id < 4; id++)
         post_receive(qp, id, 0, 8);
     ck_assert_int_eq(try_post_receive(qp, &(struct ibv_recv_wr){0}), ENOMEM);
-    while (mroce_tag_send_room(qp->tag) > 1)
+    while (mroce_tag_find_send_room(qp->tag, 2))
         post_packets(0, 1);
     ck_assert_int_eq(mroce_tag_post_send(qp->tag, &first, &bad), ENOMEM);
     ck_assert_ptr_eq(bad, &second);
