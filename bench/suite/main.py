@@ -46,7 +46,9 @@ def measure(rows: list[Row], rounds: int) -> tuple[str, Samples]:
 
 def summarise(row: Row, cores: str, samples: Samples) -> Result:
     def figure(probe: Probe) -> float:
-        return median(figures[row.unit] for figures in samples[probe])
+        """Of the slower direction, where there are two."""
+        keys = [key for key in samples[probe][0] if key.partition("#")[0] == row.unit]
+        return min(median(figures[key] for figures in samples[probe]) for key in keys)
 
     ours = figure(row.ours)
     if not row.reference:

@@ -3,7 +3,7 @@
 import json
 import os
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from processes import BUILD, CPUS, METAROCE, Failure, run, run_pair
@@ -51,6 +51,12 @@ def rates(size: int, mpps: float) -> Figures:
     return {"M/s": mpps, "Gbit/s": mpps * size * 8 / 1000}
 
 
+def by_direction(size: int, mpps: Iterable[float]) -> Figures:
+    """The ends of a vdev pair are unequal, so each direction has a median of its own."""
+    return {f"{unit}#{direction}": figure
+            for direction, rate in enumerate(mpps) for unit, figure in rates(size, rate).items()}
+
+
 def messages_for(size: int) -> int:
     """About a third of a second's worth."""
     return max(1000, 1_500_000_000 // (size + 700))
@@ -65,15 +71,13 @@ def perftest(command: str, ends: tuple[str, str], settings: str,
 
 
 def bandwidth(verb: str, size: int, options: str = "", settings: str = "") -> Figures:
-    """The ends of a vdev pair are unequal, so this is the slower of the two directions."""
     count = messages_for(size) // 3200 * 3200 or 1600
     command = f"ib_{verb}_bw -s {size} -n {count} -N {options}"
     if "driver=udp" in settings:
         directions = [UDP_ENDS]
     else:
         directions = [VDEV_ENDS] if "-b" in options.split() else [VDEV_ENDS, VDEV_ENDS[::-1]]
-    rows = (perftest(command, ends, settings) for ends in directions)
-    return rates(size, min(row[4] for row in rows))
+    return by_direction(size, (perftest(command, ends, settings)[4] for ends in directions))
 
 
 def latency(verb: str, options: str, pinned: bool) -> Figures:
@@ -93,8 +97,8 @@ def limit(size: int, working_set: int, mode: str = "one-way") -> Figures:
     result = json.loads(run([
         str(BUILD / "bench/forwarder/forwarder"), "--size", str(size), "--only", mode,
         "--working-set", str(working_set), "--cpus", ",".join(CPUS)]))
-    figures = result["slower" if mode == "one-way" else mode]
-    return {"Gbit/s": figures["gbps"], "M/s": figures["mpps"]}
+    directions = ("to_vhost", "to_virtio") if mode == "one-way" else (mode,)
+    return by_direction(size, (result[direction]["mpps"] for direction in directions))
 
 
 def perf(options: str) -> Figures:
