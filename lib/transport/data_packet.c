@@ -128,8 +128,32 @@ bool mroce_message_commit(struct mroce_message *message, struct mroce_packet *pa
     return true;
 }
 
-bool mroce_data_packet_send(struct mroce_qp *qp, const struct mroce_flow *flow,
-                            struct mroce_data_packet data, uint8_t *bytes)
+/* Most of a long message goes this way: its packets differ only in where they stand. */
+static unsigned send_followers(struct mroce_qp *qp, const struct mroce_flow *flow,
+                               struct mroce_data_packet first, struct mroce_packet *packet)
+{
+    const struct mroce_route *route = mroce_flow_route(qp, flow);
+    struct mroce_marks marks = mroce_qp_data_marks(qp, flow->entropy);
+    uint32_t size = packet->payload_size;
+    unsigned most = MROCE_MIN(first.followers, MROCE_PIECE_PACKETS - 1U - packet->data.posn);
+    unsigned count = 0;
+
+    if (!size || !most ||
+        !(packet->payload = find_payload(qp, first.message, (first.index + 1) * size, most * size)))
+        return 0;
+    for (uint8_t *bytes; count < most && (bytes = mroce_reserve(qp->transport, route)); count++) {
+        packet->data.fsn++;
+        packet->data.posn++;
+        mroce_commit(qp->transport, packet, bytes, marks);
+        packet->payload += size;
+    }
+    qp->counters.packets_sent += count;
+    qp->counters.bytes_sent += (uint64_t)count * size;
+    return count;
+}
+
+unsigned mroce_data_packet_send(struct mroce_qp *qp, const struct mroce_flow *flow,
+                                struct mroce_data_packet data, uint8_t *bytes)
 {
     const struct mroce_window *window = &qp->connection.window;
     struct mroce_message *message = data.message;
@@ -156,8 +180,8 @@ bool mroce_data_packet_send(struct mroce_qp *qp, const struct mroce_flow *flow,
     describe(qp, message, data.index, &packet);
     if (!mroce_message_commit(message, &packet, data.index << qp->connection.attr.mtu_shift, bytes,
                               flow->entropy))
-        return false;
+        return 0;
     if (window->cc.pace_gbps > 0)
         mroce_window_pace(qp, MROCE_PACKET_OVERHEAD + packet.payload_size);
-    return true;
+    return 1 + (data.followers ? send_followers(qp, flow, data, &packet) : 0);
 }

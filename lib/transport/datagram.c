@@ -63,7 +63,7 @@ void mroce_datagram_take_turn(struct mroce_qp *qp, struct mroce_turn *turn)
         qp->connection.window.cc.backlog--;
         turn->budget--;
         release_route(qp, request);
-        mroce_send_queue_advance(tag);
+        mroce_send_queue_advance(tag, 1);
         request->unsettled = 0;
         mroce_request_finish(request);
     }

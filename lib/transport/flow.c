@@ -57,27 +57,32 @@ void mroce_flow_restart_timer(struct mroce_qp *qp, struct mroce_flow *flow)
     mroce_qp_watch_flow(qp, flow);
 }
 
-static void launch(struct mroce_qp *qp, struct mroce_flow *flow)
+static void launch(struct mroce_qp *qp, struct mroce_flow *flow, unsigned count)
 {
-    flow->limited = ++flow->cc.in_flight >= flow->cc.fwnd;
-    flow->packets_sent++;
-    qp->connection.window.cc.in_flight++;
+    flow->cc.in_flight += count;
+    flow->limited = flow->cc.in_flight >= flow->cc.fwnd;
+    flow->packets_sent += count;
+    qp->connection.window.cc.in_flight += count;
     mroce_flow_restart_timer(qp, flow);
 }
 
 struct mroce_sent *mroce_flow_track(struct mroce_qp *qp, struct mroce_flow *flow,
-                                    struct mroce_message *message, uint32_t index)
+                                    struct mroce_message *message, uint32_t index, unsigned count)
 {
-    struct mroce_sent *entry = mroce_flow_entry(flow, flow->next);
+    uint32_t timestamp = mroce_timestamp(qp->transport);
+    struct mroce_sent *entry = NULL;
 
-    *entry = (struct mroce_sent){
-        .message = message, .timestamp = mroce_timestamp(qp->transport), .index = index};
-    if (mroce_unlikely(!(flow->next++ & QUARTER_MASK))) {
+    if (mroce_unlikely((-(unsigned)flow->next & QUARTER_MASK) < count)) {
         flow->quarter_at[0] = flow->packets_sent ? flow->quarter_at[1] : qp->transport->now;
         flow->quarter_at[1] = qp->transport->now;
         qp->counters.flows_used += !flow->packets_sent;
     }
-    launch(qp, flow);
+    for (unsigned i = 0; i < count; i++) {
+        entry = mroce_flow_entry(flow, flow->next++);
+        *entry =
+            (struct mroce_sent){.message = message, .timestamp = timestamp, .index = index + i};
+    }
+    launch(qp, flow, count);
     return entry;
 }
 
@@ -102,7 +107,7 @@ void mroce_flow_retrack(struct mroce_qp *qp, struct mroce_flow *flow, struct mro
     entry->state = MROCE_SENT_IN_FLIGHT;
     entry->retransmitted = true;
     entry->timestamp = mroce_timestamp(qp->transport);
-    launch(qp, flow);
+    launch(qp, flow, 1);
 
     flow->retransmissions++;
     flow->cc.tally.retransmitted++;

@@ -87,9 +87,9 @@ void mroce_flows_free(struct mroce_qp *qp);
 
 /* Makes sure of a tracker for the next FSN. False when memory runs out. */
 bool mroce_flow_prepare(struct mroce_qp *qp, struct mroce_flow *flow);
-/* Binds the next FSN to a packet that has just been sent. */
+/* Binds the next FSNs to `count` packets that have just been sent. Returns the last one's entry. */
 struct mroce_sent *mroce_flow_track(struct mroce_qp *qp, struct mroce_flow *flow,
-                                    struct mroce_message *message, uint32_t index);
+                                    struct mroce_message *message, uint32_t index, unsigned count);
 /* A lost packet has just been sent again. */
 void mroce_flow_retrack(struct mroce_qp *qp, struct mroce_flow *flow, struct mroce_sent *entry);
 

@@ -44,11 +44,12 @@ struct mroce_message *mroce_response_next(const struct mroce_tag *tag)
                                                        : response_of(tag->unsent_responses.next);
 }
 
-void mroce_response_advance(struct mroce_tag *tag)
+void mroce_response_advance(struct mroce_tag *tag, unsigned count)
 {
     struct mroce_message *response = response_of(tag->unsent_responses.next);
 
-    if (++tag->response_index < response->packets)
+    tag->response_index += count;
+    if (tag->response_index < response->packets)
         return;
     tag->response_index = 0;
     mroce_list_move(&tag->sent_responses, &response->response_node);

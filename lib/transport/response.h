@@ -15,7 +15,7 @@ struct mroce_message *mroce_response_create(struct mroce_tag *tag,
                                             const struct mroce_inbound *request);
 /* The response whose packet `response_index` may go now, or NULL. */
 struct mroce_message *mroce_response_next(const struct mroce_tag *tag);
-void mroce_response_advance(struct mroce_tag *tag);
+void mroce_response_advance(struct mroce_tag *tag, unsigned count);
 /* All its packets have been acked. */
 void mroce_response_finish(struct mroce_message *response);
 /* Its region has gone. Frees it and fails its tag. */

@@ -201,12 +201,13 @@ struct mroce_message *mroce_send_queue_next(struct mroce_tag *tag)
     return NULL;
 }
 
-void mroce_send_queue_advance(struct mroce_tag *tag)
+void mroce_send_queue_advance(struct mroce_tag *tag, unsigned count)
 {
     struct mroce_send_queue *queue = &tag->sends;
 
-    queue->backlog--;
-    if (++queue->index == mroce_send_queue_at(queue, queue->cursor)->packets)
+    queue->backlog -= count;
+    queue->index += count;
+    if (queue->index == mroce_send_queue_at(queue, queue->cursor)->packets)
         step_cursor(queue);
 }
 

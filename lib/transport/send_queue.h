@@ -49,8 +49,8 @@ int mroce_send_queue_init(struct mroce_send_queue *queue, const struct mroce_tag
 
 /* The request whose packet `sends.index` may go now, or NULL. */
 struct mroce_message *mroce_send_queue_next(struct mroce_tag *tag);
-/* That packet has gone. */
-void mroce_send_queue_advance(struct mroce_tag *tag);
+/* So many packets have gone, from that one on. */
+void mroce_send_queue_advance(struct mroce_tag *tag, unsigned count);
 
 /* The started request that `msn` belongs to, or NULL. */
 struct mroce_message *mroce_send_queue_find(const struct mroce_send_queue *queue, uint16_t msn);

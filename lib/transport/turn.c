@@ -66,7 +66,7 @@ static struct mroce_sent *next_repair(const struct mroce_qp *qp, struct mroce_fl
 
 static void repair(struct mroce_qp *qp, struct mroce_flow *flow, struct mroce_turn *turn)
 {
-    struct mroce_data_packet data;
+    struct mroce_data_packet data = {0};
 
     for (struct mroce_sent *entry; (entry = next_repair(qp, flow, &data.fsn));) {
         uint8_t *bytes = turn->budget && pacer_allows(qp) ? reserve_on(qp, flow, turn) : NULL;
@@ -186,35 +186,47 @@ static uint8_t *choose_flow(struct mroce_qp *qp, struct mroce_turn *turn)
     return bytes;
 }
 
-/* Section 4.2.1. */
-static bool wants_ack(const struct mroce_qp *qp, const struct mroce_flow *flow,
-                      const struct candidate *next, const struct mroce_turn *turn)
+/* How many packets may go before one must ask for an ack (section 4.2.1). */
+static unsigned packets_before_ack(const struct mroce_qp *qp, const struct mroce_flow *flow,
+                                   const struct candidate *next, const struct mroce_turn *turn)
 {
     const struct mroce_connection *connection = &qp->connection;
+    uint32_t left = next->message->packets - next->index;
+    uint16_t span = flow->next - flow->peer_next;
 
-    return next->index + 1 == next->message->packets || next->source == FROM_REFUSED ||
-           flow->cc.in_flight + 1 >= flow->cc.fwnd || flow->cc.fwnd < qp->profile->ack_window ||
-           !turn->budget || !connection->burst_left || !flow->cc.in_flight ||
-           connection->paths.count > 1 || connection->window.cc.pace_gbps > 0 ||
-           (uint16_t)(flow->next + 1 - flow->peer_next) >= MROCE_FLOW_SPAN;
+    if (left == 1 || next->source == FROM_REFUSED || flow->cc.fwnd < qp->profile->ack_window ||
+        !flow->cc.in_flight || connection->paths.count > 1 || connection->window.cc.pace_gbps > 0 ||
+        span >= MROCE_FLOW_SPAN)
+        return 0;
+    left = MROCE_MIN(left, (uint32_t)(flow->cc.fwnd - flow->cc.in_flight));
+    left = MROCE_MIN(left, (uint32_t)(MROCE_FLOW_SPAN - span));
+    left = MROCE_MIN(left, turn->budget);
+    return MROCE_MIN(left, connection->burst_left) - 1;
 }
 
-static void consume(struct mroce_qp *qp, const struct candidate *next, struct mroce_sent *entry)
+static unsigned left_of_tag_turn(const struct mroce_tag *tag)
+{
+    return TAG_TURN_PACKETS - tag->sent_in_turn % TAG_TURN_PACKETS;
+}
+
+static void consume(struct mroce_qp *qp, const struct candidate *next, struct mroce_sent *entry,
+                    unsigned count)
 {
     struct mroce_tag *tag = next->message->tag;
 
-    qp->connection.window.cc.backlog--;
+    qp->connection.window.cc.backlog -= count;
     if (next->source == FROM_REQUESTS)
-        mroce_send_queue_advance(tag);
+        mroce_send_queue_advance(tag, count);
     else if (next->source == FROM_RESPONSES)
-        mroce_response_advance(tag);
+        mroce_response_advance(tag, count);
     else
         entry->is_probe = mroce_rnr_pop(tag);
     tag->responded_last = next->source == FROM_RESPONSES;
-    if (qp->tag_count > 1 && ++tag->sent_in_turn % TAG_TURN_PACKETS == 0)
+    if (qp->tag_count > 1 && (tag->sent_in_turn += count) % TAG_TURN_PACKETS == 0)
         mroce_list_move(&qp->sending, &tag->turn_node);
 }
 
+/* Sends one packet that asks for an ack, or a run of packets that do not. */
 static bool send_new(struct mroce_qp *qp, struct mroce_turn *turn)
 {
     struct candidate next;
@@ -223,12 +235,20 @@ static bool send_new(struct mroce_qp *qp, struct mroce_turn *turn)
 
     if (!bytes || !mroce_flow_prepare(qp, flow))
         return false;
-    turn->budget--;
-    qp->connection.burst_left--;
 
-    struct mroce_data_packet data = {next.message, next.index, flow->next,
-                                     wants_ack(qp, flow, &next, turn) ? MROCE_FLAG_ACK_REQUEST : 0};
-    if (!mroce_data_packet_send(qp, flow, data, bytes)) {
+    unsigned run = packets_before_ack(qp, flow, &next, turn);
+    struct mroce_data_packet data = {
+        .message = next.message,
+        .index = next.index,
+        .fsn = flow->next,
+        .flags = run ? 0 : MROCE_FLAG_ACK_REQUEST,
+        .followers = run ? MROCE_MIN(run, left_of_tag_turn(next.message->tag)) - 1 : 0,
+    };
+    unsigned sent = mroce_data_packet_send(qp, flow, data, bytes);
+
+    turn->budget -= MROCE_MAX(sent, 1);
+    qp->connection.burst_left -= MROCE_MAX(sent, 1);
+    if (!sent) {
         mroce_flow_advance(qp, flow);
         mroce_review(qp->transport);
         return true;
@@ -237,7 +257,7 @@ static bool send_new(struct mroce_qp *qp, struct mroce_turn *turn)
         next.message->request_flow = flow->id;
         next.message->request_fsn = flow->next;
     }
-    consume(qp, &next, mroce_flow_track(qp, flow, next.message, next.index));
+    consume(qp, &next, mroce_flow_track(qp, flow, next.message, next.index, sent), sent);
     return true;
 }
 
