@@ -45,10 +45,16 @@ def measure(rows: list[Row], rounds: int) -> tuple[str, Samples]:
 
 
 def summarise(row: Row, cores: str, samples: Samples) -> Result:
+    def kept(runs: list[float]) -> list[float]:
+        """The cores can also move apart and back within a run, which cuts a rate to a third."""
+        if cores == "far" or not row.unit.endswith("/s"):
+            return runs
+        return [rate for rate in runs if rate > max(runs) / 2]
+
     def figure(probe: Probe) -> float:
         """Of the slower direction, where there are two."""
         keys = [key for key in samples[probe][0] if key.partition("#")[0] == row.unit]
-        return min(median(figures[key] for figures in samples[probe]) for key in keys)
+        return min(median(kept([figures[key] for figures in samples[probe]])) for key in keys)
 
     ours = figure(row.ours)
     if not row.reference:

@@ -59,7 +59,7 @@ def by_direction(size: int, mpps: Iterable[float]) -> Figures:
 
 def messages_for(size: int) -> int:
     """About a third of a second's worth."""
-    return max(1000, 1_500_000_000 // (size + 700))
+    return max(1000, 3_000_000_000 // (size + 700))
 
 
 def perftest(command: str, ends: tuple[str, str], settings: str,
