@@ -131,7 +131,7 @@ static void *initialise(void *unused)
         arguments[count++] = word;
     if (rte_eal_init(count, arguments) < 0)
         eal.failure = mroce_failure(EIO, eal.error,
-                                    "DPDK cannot start (%s); see why with eal=--log-level=debug",
+                                    "DPDK cannot start (%s); see why with eal=--log-level=*:debug",
                                     mroce_eal_complaint(rte_errno));
     return unused;
 }

@@ -32,7 +32,7 @@ static const struct eal_option {
     {"--force-max-simd-bitwidth", "^(64|128|256|512)$", "512", ANY},
     {"--huge-dir", WORD, "/dev/hugepages", HUGEPAGES},
     {"--iova-mode", "^(pa|va)$", "va", ANY},
-    {"--log-level", LEVEL, "debug or pmd.*:info", ANY},
+    {"--log-level", LEVEL, "*:debug or pmd.*:info", ANY},
     {"--no-huge", NULL, NULL, ANY},
     {"--socket-limit", PER_NODE, "1024,1024", HUGEPAGES},
     {"--socket-mem", PER_NODE, "1024,1024", HUGEPAGES},

@@ -163,6 +163,15 @@ static int join_groups(struct mroce_port *port, const struct mroce_address *addr
     return 0;
 }
 
+static const char *likely_cause(const struct mroce_device *device)
+{
+    if (device->is_pci)
+        return ", and check that `ulimit -l` is unlimited";
+    if (strstr(device->name, "net_af_xdp"))
+        return ", and check that the interface's MTU is at most 3000";
+    return "";
+}
+
 static int explain(const struct mroce_port *port, int code, char error[MROCE_ERROR_SIZE])
 {
     if (code == EBUSY)
@@ -170,9 +179,8 @@ static int explain(const struct mroce_port *port, int code, char error[MROCE_ERR
     if (code == ENOBUFS)
         return mroce_failure(code, error, "%s", MROCE_EAL_OUT_OF_MEMORY);
     return mroce_failure(code, error,
-                         "DPDK cannot start port %s (%s); see why with eal=--log-level=debug%s",
-                         port->device.name, mroce_eal_complaint(code),
-                         port->device.is_pci ? ", and check that `ulimit -l` is unlimited" : "");
+                         "DPDK cannot start port %s (%s); see why with eal=--log-level=*:debug%s",
+                         port->device.name, mroce_eal_complaint(code), likely_cause(&port->device));
 }
 
 static int open_locked(struct mroce_port *port, const struct mroce_driver_config *config,
