@@ -15,7 +15,7 @@ enum {
 
 static uint64_t now(struct mroce_driver *driver)
 {
-    return mroce_adapter_now(mroce_lane_of(driver)->adapter);
+    return mroce_adapter_now(mroce_dpdk_lane_of(driver)->adapter);
 }
 
 /* Twice round, since a guest's frames leave only when their owner flushes after it. */
@@ -24,12 +24,12 @@ bool mroce_adapter_turn(struct mroce_adapter *adapter)
     bool done = true;
 
     for (unsigned i = 0; i < 2 * adapter->lane_count; i++) {
-        struct mroce_lane *lane = adapter->lanes[i % adapter->lane_count];
+        struct mroce_dpdk_lane *lane = adapter->lanes[i % adapter->lane_count];
         const struct mroce_arrival *unwanted;
 
         /* A peer that is closing too may be waiting for room in our ring. */
-        mroce_lane_receive(&lane->driver, &unwanted);
-        mroce_lane_flush(&lane->driver, mroce_adapter_now(adapter));
+        mroce_dpdk_receive(&lane->driver, &unwanted);
+        mroce_dpdk_flush(&lane->driver, mroce_adapter_now(adapter));
         done &= !lane->pending;
     }
     return done;
@@ -37,10 +37,10 @@ bool mroce_adapter_turn(struct mroce_adapter *adapter)
 
 static void close_lane(struct mroce_driver *driver)
 {
-    struct mroce_adapter *adapter = mroce_lane_of(driver)->adapter;
+    struct mroce_adapter *adapter = mroce_dpdk_lane_of(driver)->adapter;
     uint64_t start = mroce_adapter_now(adapter);
 
-    mroce_lane_flush(driver, start);
+    mroce_dpdk_flush(driver, start);
     if (atomic_fetch_sub(&adapter->open_lanes, 1) > 1)
         return;
     while (!mroce_adapter_turn(adapter) && mroce_adapter_now(adapter) - start < LINGER_NS)
@@ -55,20 +55,20 @@ static void close_lane(struct mroce_driver *driver)
 
 static const struct mroce_driver_ops lane_ops = {
     .now = now,
-    .open_link = mroce_lane_open_link,
-    .close_link = mroce_lane_close_link,
-    .reserve = mroce_lane_reserve,
-    .transmit = mroce_lane_transmit,
-    .flush = mroce_lane_flush,
-    .receive = mroce_lane_receive,
-    .arm = mroce_lane_arm,
+    .open_link = mroce_dpdk_open_link,
+    .close_link = mroce_dpdk_close_link,
+    .reserve = mroce_dpdk_reserve,
+    .transmit = mroce_dpdk_transmit,
+    .flush = mroce_dpdk_flush,
+    .receive = mroce_dpdk_receive,
+    .arm = mroce_dpdk_arm,
     .close = close_lane,
 };
 
 static bool add_lane(struct mroce_adapter *adapter)
 {
     int node = adapter->nic.numa_node;
-    struct mroce_lane *lane =
+    struct mroce_dpdk_lane *lane =
         node < 0 ? numa_alloc(sizeof(*lane)) : numa_alloc_onnode(sizeof(*lane), node);
 
     if (!lane)
@@ -136,7 +136,7 @@ void mroce_adapter_destroy(struct mroce_adapter *adapter)
     for (unsigned i = 0; i < adapter->lane_count; i++) {
         close(adapter->lanes[i]->driver.epoll_fd);
         close(adapter->lanes[i]->doorbell);
-        numa_free(adapter->lanes[i], sizeof(struct mroce_lane));
+        numa_free(adapter->lanes[i], sizeof(struct mroce_dpdk_lane));
     }
     mroce_queue_destroy(adapter->loopback);
 }

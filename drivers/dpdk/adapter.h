@@ -21,14 +21,14 @@ enum {
 /* Networks extend it. */
 struct mroce_way {
     struct mroce_link link;
-    struct mroce_channel *channel; /* NULL while frames cannot leave */
+    struct mroce_dpdk_channel *channel; /* NULL while frames cannot leave */
     uint32_t epoch;
     uint8_t port;
     bool is_loopback;
     struct mroce_address remote;
 };
 
-struct mroce_lane {
+struct mroce_dpdk_lane {
     struct mroce_driver driver;
     struct mroce_adapter *adapter;
     unsigned index;
@@ -36,16 +36,16 @@ struct mroce_lane {
     bool is_retiring_channels;
     bool has_guests_to_serve;
 
-    struct mroce_channel *pending; /* those with frames waiting */
-    uint64_t stalled_since;        /* 0 unless no waiting frame has left since then */
+    struct mroce_dpdk_channel *pending; /* those with frames waiting */
+    uint64_t stalled_since;             /* 0 unless no waiting frame has left since then */
 
     unsigned channel_count, first_channel;
-    struct mroce_channel *channels[MROCE_MAX_QUEUES];
+    struct mroce_dpdk_channel *channels[MROCE_MAX_QUEUES];
 
     /* The last burst, in runs from one channel each. */
     unsigned run_count;
     struct mroce_run {
-        struct mroce_channel *channel;
+        struct mroce_dpdk_channel *channel;
         unsigned count;
     } runs[MROCE_BURST];
     struct rte_mbuf *held[MROCE_BURST];
@@ -68,14 +68,14 @@ enum mroce_way_state {
 struct mroce_network_ops {
     size_t way_size;
     /* These two are not called for loopback. The first returns 0 or an errno. */
-    int (*open_way)(struct mroce_lane *lane, struct mroce_way *way);
-    void (*close_way)(struct mroce_lane *lane, struct mroce_way *way);
-    enum mroce_way_state (*resolve)(struct mroce_lane *lane, struct mroce_way *way,
+    int (*open_way)(struct mroce_dpdk_lane *lane, struct mroce_way *way);
+    void (*close_way)(struct mroce_dpdk_lane *lane, struct mroce_way *way);
+    enum mroce_way_state (*resolve)(struct mroce_dpdk_lane *lane, struct mroce_way *way,
                                     struct mroce_queue **queue);
     /* Takes a frame that is not ours. May be NULL. */
-    void (*input)(struct mroce_lane *lane, unsigned port, const uint8_t *frame, size_t length);
+    void (*input)(struct mroce_dpdk_lane *lane, unsigned port, const uint8_t *frame, size_t length);
     /* Called once the adapter's `due` has come. May be NULL if it never does. */
-    void (*tick)(struct mroce_lane *lane);
+    void (*tick)(struct mroce_dpdk_lane *lane);
     /* Every lane has let go of a retired queue. May be NULL if none is ever retired. */
     void (*queue_released)(struct mroce_adapter *adapter);
     /* The last lane has closed: free everything, with mroce_adapter_destroy. */
@@ -94,7 +94,7 @@ struct mroce_adapter {
 
     unsigned lane_count;
     atomic_uint open_lanes;
-    struct mroce_lane *lanes[MROCE_MAX_LANES];
+    struct mroce_dpdk_lane *lanes[MROCE_MAX_LANES];
 
     struct mroce_queue *loopback;
     pthread_mutex_t lock;

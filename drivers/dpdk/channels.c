@@ -3,12 +3,12 @@
 
 #include <sys/epoll.h>
 
-static bool has_interrupt(const struct mroce_channel *channel)
+static bool has_interrupt(const struct mroce_dpdk_channel *channel)
 {
     return !channel->is_guest && channel->queue->interrupt_fd >= 0;
 }
 
-static void open_channel(struct mroce_lane *lane, struct mroce_channel *channel)
+static void open_channel(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel)
 {
     struct mroce_queue *queue = channel->queue;
 
@@ -22,7 +22,7 @@ static void open_channel(struct mroce_lane *lane, struct mroce_channel *channel)
         mroce_queue_arm(queue, true);
 }
 
-static void close_channel(struct mroce_lane *lane, struct mroce_channel *channel)
+static void close_channel(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel)
 {
     if (has_interrupt(channel))
         epoll_ctl(lane->driver.epoll_fd, EPOLL_CTL_DEL, channel->queue->interrupt_fd, NULL);
@@ -30,17 +30,17 @@ static void close_channel(struct mroce_lane *lane, struct mroce_channel *channel
 }
 
 /* Returns false once the lane has let go of the channel's queue. */
-static bool update_channel(struct mroce_lane *lane, struct mroce_channel *channel)
+static bool update_channel(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel)
 {
     enum mroce_queue_state state = channel->queue->state;
 
     if (!channel->is_open)
         open_channel(lane, channel);
     if (state == MROCE_QUEUE_OPEN) {
-        lane->has_guests_to_serve |= mroce_channel_serves_guests(channel);
+        lane->has_guests_to_serve |= mroce_dpdk_channel_serves_guests(channel);
         return true;
     }
-    mroce_lane_drop_waiting(lane, channel);
+    mroce_dpdk_drop_waiting(lane, channel);
     if (state == MROCE_QUEUE_DRY && (!channel->is_guest || rte_ring_empty(channel->inbound))) {
         close_channel(lane, channel);
         return false;
@@ -49,18 +49,18 @@ static bool update_channel(struct mroce_lane *lane, struct mroce_channel *channe
     return true;
 }
 
-void mroce_lane_update_channels(struct mroce_lane *lane)
+void mroce_dpdk_update_channels(struct mroce_dpdk_lane *lane)
 {
     struct mroce_adapter *adapter = lane->adapter;
     bool released = false;
 
-    lane->epoch = mroce_lane_current_epoch(lane);
+    lane->epoch = mroce_dpdk_current_epoch(lane);
     lane->channel_count = lane->first_channel = 0;
     lane->is_retiring_channels = lane->has_guests_to_serve = false;
     pthread_mutex_lock(&adapter->lock);
     for (struct mroce_queue **at = &adapter->queues; *at;) {
         struct mroce_queue *queue = *at;
-        struct mroce_channel *channel = &queue->channels[lane->index];
+        struct mroce_dpdk_channel *channel = &queue->channels[lane->index];
 
         if (queue->users >> lane->index & 1 && update_channel(lane, channel))
             lane->channels[lane->channel_count++] = channel;
@@ -77,13 +77,13 @@ void mroce_lane_update_channels(struct mroce_lane *lane)
         adapter->network->queue_released(adapter);
 }
 
-bool mroce_lane_arm(struct mroce_driver *driver, bool armed)
+bool mroce_dpdk_arm(struct mroce_driver *driver, bool armed)
 {
-    struct mroce_lane *lane = mroce_lane_of(driver);
+    struct mroce_dpdk_lane *lane = mroce_dpdk_lane_of(driver);
     bool can_interrupt = true;
 
-    if (mroce_unlikely(lane->epoch != mroce_lane_current_epoch(lane) && !lane->run_count))
-        mroce_lane_update_channels(lane);
+    if (mroce_unlikely(lane->epoch != mroce_dpdk_current_epoch(lane) && !lane->run_count))
+        mroce_dpdk_update_channels(lane);
     atomic_store_explicit(&lane->is_armed, armed, memory_order_relaxed);
     for (unsigned i = 0; i < lane->channel_count; i++)
         if (!lane->channels[i]->is_guest)

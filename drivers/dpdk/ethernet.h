@@ -19,7 +19,7 @@ struct mroce_ethernet {
     struct mroce_plane planes[MROCE_MAX_PORTS];
 
     pthread_mutex_t station_lock;
-    struct mroce_lane *speaker; /* holds the lock, and sends what the stations say */
+    struct mroce_dpdk_lane *speaker; /* holds the lock, and sends what the stations say */
     uint16_t ports_announced;
 
     bool has_monitor;

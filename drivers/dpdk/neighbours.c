@@ -14,12 +14,13 @@ struct routed_way {
     struct mroce_ip_route *route; /* NULL where the address spells out the MAC */
 };
 
-static struct mroce_ethernet *ethernet_of(struct mroce_lane *lane)
+static struct mroce_ethernet *ethernet_of(struct mroce_dpdk_lane *lane)
 {
     return (struct mroce_ethernet *)lane->adapter;
 }
 
-static struct mroce_queue *queue_for(const struct mroce_plane *plane, const struct mroce_lane *lane)
+static struct mroce_queue *queue_for(const struct mroce_plane *plane,
+                                     const struct mroce_dpdk_lane *lane)
 {
     const struct mroce_ethdev *ethdev = &plane->port.ethdev;
     unsigned lanes = lane->adapter->lane_count;
@@ -29,14 +30,14 @@ static struct mroce_queue *queue_for(const struct mroce_plane *plane, const stru
                           ethdev->queue_count];
 }
 
-static uint64_t enter_stations(struct mroce_lane *lane)
+static uint64_t enter_stations(struct mroce_dpdk_lane *lane)
 {
     pthread_mutex_lock(&ethernet_of(lane)->station_lock);
     ethernet_of(lane)->speaker = lane;
     return mroce_adapter_now(lane->adapter);
 }
 
-static void leave_stations(struct mroce_lane *lane, uint64_t now)
+static void leave_stations(struct mroce_dpdk_lane *lane, uint64_t now)
 {
     struct mroce_ethernet *ethernet = ethernet_of(lane);
     uint16_t ports_up = ethernet->adapter.nic.ports_up;
@@ -59,7 +60,7 @@ static void leave_stations(struct mroce_lane *lane, uint64_t now)
     pthread_mutex_unlock(&ethernet->station_lock);
 }
 
-static int open_way(struct mroce_lane *lane, struct mroce_way *way)
+static int open_way(struct mroce_dpdk_lane *lane, struct mroce_way *way)
 {
     struct mroce_station *station = ethernet_of(lane)->planes[way->port].station;
     struct routed_way *routed = (struct routed_way *)way;
@@ -70,11 +71,11 @@ static int open_way(struct mroce_lane *lane, struct mroce_way *way)
     routed->route = mroce_station_open_route(station, &way->remote, now);
     int code = routed->route ? 0 : errno;
     leave_stations(lane, now);
-    mroce_lane_wake(lane); /* to learn when to ask again */
+    mroce_dpdk_wake(lane); /* to learn when to ask again */
     return code;
 }
 
-static void close_way(struct mroce_lane *lane, struct mroce_way *way)
+static void close_way(struct mroce_dpdk_lane *lane, struct mroce_way *way)
 {
     struct mroce_ip_route *route = ((struct routed_way *)way)->route;
 
@@ -85,7 +86,7 @@ static void close_way(struct mroce_lane *lane, struct mroce_way *way)
     leave_stations(lane, now);
 }
 
-static enum mroce_way_state resolve(struct mroce_lane *lane, struct mroce_way *way,
+static enum mroce_way_state resolve(struct mroce_dpdk_lane *lane, struct mroce_way *way,
                                     struct mroce_queue **queue)
 {
     struct mroce_ip_route *route = ((struct routed_way *)way)->route;
@@ -105,7 +106,7 @@ static enum mroce_way_state resolve(struct mroce_lane *lane, struct mroce_way *w
     return MROCE_WAY_OPEN;
 }
 
-static void input(struct mroce_lane *lane, unsigned port, const uint8_t *frame, size_t length)
+static void input(struct mroce_dpdk_lane *lane, unsigned port, const uint8_t *frame, size_t length)
 {
     struct mroce_station *station = ethernet_of(lane)->planes[port].station;
 
@@ -116,7 +117,7 @@ static void input(struct mroce_lane *lane, unsigned port, const uint8_t *frame, 
     leave_stations(lane, now);
 }
 
-static void tick(struct mroce_lane *lane)
+static void tick(struct mroce_dpdk_lane *lane)
 {
     leave_stations(lane, enter_stations(lane));
 }
@@ -134,9 +135,9 @@ const struct mroce_network_ops mroce_ethernet_ops = {
 static void send_for_station(void *context, const uint8_t *frame, size_t length)
 {
     struct mroce_plane *plane = context;
-    struct mroce_lane *lane = plane->ethernet->speaker;
+    struct mroce_dpdk_lane *lane = plane->ethernet->speaker;
 
-    mroce_lane_send_copy(lane, queue_for(plane, lane), frame, length);
+    mroce_dpdk_send_copy(lane, queue_for(plane, lane), frame, length);
 }
 
 static void announce_for_station(void *context)

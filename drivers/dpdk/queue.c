@@ -25,7 +25,7 @@ static struct rte_ring *create_ring(unsigned capacity)
     return ring;
 }
 
-static bool admit_guest(struct mroce_channel *guest)
+static bool admit_guest(struct mroce_dpdk_channel *guest)
 {
     struct rte_mbuf *spares[GUEST_TRANSMIT_BUFFERS];
 
@@ -72,7 +72,8 @@ static bool furnish(struct mroce_queue *queue)
 
 struct mroce_queue *mroce_queue_create(const struct mroce_queue_config *config)
 {
-    size_t size = sizeof(struct mroce_queue) + config->lane_count * sizeof(struct mroce_channel);
+    size_t size =
+        sizeof(struct mroce_queue) + config->lane_count * sizeof(struct mroce_dpdk_channel);
     struct mroce_queue *queue = aligned_alloc(RTE_CACHE_LINE_SIZE, size);
 
     if (!queue)
@@ -102,13 +103,13 @@ void mroce_queue_destroy(struct mroce_queue *queue)
     free(queue);
 }
 
-static void describe_slot(struct mroce_channel *channel, unsigned slot)
+static void describe_slot(struct mroce_dpdk_channel *channel, unsigned slot)
 {
     channel->frames[slot].bytes = rte_pktmbuf_mtod(channel->slots[slot], uint8_t *);
 }
 
 /* Puts empty buffers in up to `count` slots. Returns how many. */
-static unsigned fill_slots(struct mroce_channel *channel, unsigned first, unsigned count)
+static unsigned fill_slots(struct mroce_dpdk_channel *channel, unsigned first, unsigned count)
 {
     struct rte_mbuf **slots = channel->slots + first;
 
@@ -125,19 +126,20 @@ static unsigned fill_slots(struct mroce_channel *channel, unsigned first, unsign
     return count;
 }
 
-static void move_slots(struct mroce_channel *channel, unsigned to, unsigned from, unsigned count)
+static void move_slots(struct mroce_dpdk_channel *channel, unsigned to, unsigned from,
+                       unsigned count)
 {
     memmove(channel->slots + to, channel->slots + from, count * sizeof(struct rte_mbuf *));
     memmove(channel->frames + to, channel->frames + from, count * sizeof(struct mroce_frame));
 }
 
-void mroce_channel_restock(struct mroce_channel *channel)
+void mroce_dpdk_channel_restock(struct mroce_dpdk_channel *channel)
 {
     channel->stocked += fill_slots(channel, channel->stocked, MROCE_BURST - channel->stocked);
 }
 
 /* Refills the slots in place, so that the next frame is built in the buffer freed last. */
-static void replace_sent(struct mroce_channel *channel, unsigned sent)
+static void replace_sent(struct mroce_dpdk_channel *channel, unsigned sent)
 {
     unsigned unsent = channel->waiting - sent;
 
@@ -151,7 +153,7 @@ static void replace_sent(struct mroce_channel *channel, unsigned sent)
     channel->waiting = unsent;
 }
 
-unsigned mroce_channel_send(struct mroce_channel *channel)
+unsigned mroce_dpdk_channel_send(struct mroce_dpdk_channel *channel)
 {
     const struct mroce_queue *queue = channel->queue;
     struct rte_ring *ring = channel->is_guest ? channel->outbound : queue->loop;
@@ -165,8 +167,8 @@ unsigned mroce_channel_send(struct mroce_channel *channel)
     return sent;
 }
 
-void mroce_channel_release(struct mroce_channel *channel, struct rte_mbuf **received,
-                           unsigned count)
+void mroce_dpdk_channel_release(struct mroce_dpdk_channel *channel, struct rte_mbuf **received,
+                                unsigned count)
 {
     if (channel->is_guest)
         rte_ring_sp_enqueue_bulk(channel->returned, (void **)received, count, NULL);
@@ -175,7 +177,7 @@ void mroce_channel_release(struct mroce_channel *channel, struct rte_mbuf **rece
 }
 
 /* The guest's frames take the place of the owner's empty buffers, which go to the guest. */
-static unsigned collect_from(struct mroce_channel *guest, struct mroce_channel *owner)
+static unsigned collect_from(struct mroce_dpdk_channel *guest, struct mroce_dpdk_channel *owner)
 {
     struct rte_mbuf *frames[MROCE_BURST];
     unsigned count = rte_ring_sc_dequeue_burst(guest->outbound, (void **)frames,
@@ -192,11 +194,11 @@ static unsigned collect_from(struct mroce_channel *guest, struct mroce_channel *
 
 bool mroce_queue_collect(struct mroce_queue *queue)
 {
-    struct mroce_channel *owner = &queue->channels[queue->config.owner];
+    struct mroce_dpdk_channel *owner = &queue->channels[queue->config.owner];
     bool served = false;
 
     if (owner->stocked < MROCE_BURST)
-        mroce_channel_restock(owner);
+        mroce_dpdk_channel_restock(owner);
     /* Starting somewhere else each time shares a full port between the guests. */
     for (unsigned i = 0; i < queue->config.lane_count; i++) {
         unsigned lane = (queue->first_guest + i) % queue->config.lane_count;
@@ -214,7 +216,7 @@ bool mroce_queue_has_room_for_guests(struct mroce_queue *queue)
     bool has_room = true;
 
     for (unsigned lane = 0; lane < queue->config.lane_count; lane++) {
-        struct mroce_channel *guest = &queue->channels[lane];
+        struct mroce_dpdk_channel *guest = &queue->channels[lane];
         if (!guest->is_guest)
             continue;
         has_room &= rte_ring_free_count(guest->inbound) >= MROCE_BURST;

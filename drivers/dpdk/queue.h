@@ -36,13 +36,13 @@ enum mroce_queue_state {
     MROCE_QUEUE_DRY,      /* the owner has received the last frame */
 };
 
-struct mroce_channel {
+struct mroce_dpdk_channel {
     struct mroce_queue *queue;
     bool is_guest;
     bool is_open;     /* its lane polls it */
     bool is_pending;  /* its lane has it to flush */
     bool has_refused; /* it lent nothing, and its lane has yet to hear that it has room */
-    struct mroce_channel *next_pending;
+    struct mroce_dpdk_channel *next_pending;
 
     /* The first `waiting` slots hold frames to send; the rest, up to `stocked`, are empty. */
     unsigned waiting, stocked;
@@ -70,7 +70,7 @@ struct mroce_queue {
     unsigned expected; /* frames in the next burst */
     unsigned first_guest;
 
-    struct mroce_channel channels[];
+    struct mroce_dpdk_channel channels[];
 };
 
 /* Under mroce_eal_lock. NULL when memory runs out. Destroy a queue after closing its port. */
@@ -78,10 +78,10 @@ struct mroce_queue *mroce_queue_create(const struct mroce_queue_config *config);
 void mroce_queue_destroy(struct mroce_queue *queue);
 
 /* Any lane's, on its own channel. Sending returns how many of the waiting frames left. */
-unsigned mroce_channel_send(struct mroce_channel *channel);
-void mroce_channel_restock(struct mroce_channel *channel);
-void mroce_channel_release(struct mroce_channel *channel, struct rte_mbuf **received,
-                           unsigned count);
+unsigned mroce_dpdk_channel_send(struct mroce_dpdk_channel *channel);
+void mroce_dpdk_channel_restock(struct mroce_dpdk_channel *channel);
+void mroce_dpdk_channel_release(struct mroce_dpdk_channel *channel, struct rte_mbuf **received,
+                                unsigned count);
 
 /* The owner's. */
 unsigned mroce_queue_receive(struct mroce_queue *queue, struct rte_mbuf **received, unsigned room);
@@ -91,7 +91,7 @@ bool mroce_queue_has_room_for_guests(struct mroce_queue *queue);
 /* Returns false if the queue cannot interrupt. */
 bool mroce_queue_arm(struct mroce_queue *queue, bool armed);
 
-static inline bool mroce_channel_serves_guests(const struct mroce_channel *channel)
+static inline bool mroce_dpdk_channel_serves_guests(const struct mroce_dpdk_channel *channel)
 {
     const struct mroce_queue_config *config = &channel->queue->config;
 
@@ -108,8 +108,8 @@ static inline bool mroce_queue_is_known_empty(const struct mroce_queue *queue)
            !next->fn(*(const volatile uint16_t *)next->addr, next->opaque);
 }
 
-static inline unsigned mroce_channel_receive(struct mroce_channel *channel,
-                                             struct rte_mbuf **received, unsigned room)
+static inline unsigned mroce_dpdk_channel_receive(struct mroce_dpdk_channel *channel,
+                                                  struct rte_mbuf **received, unsigned room)
 {
     struct mroce_queue *queue = channel->queue;
 

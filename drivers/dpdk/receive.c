@@ -1,17 +1,17 @@
 /* From queues to a burst of arrivals. */
 #include "dpdk/lane.h"
 
-static void release_burst(struct mroce_lane *lane)
+static void release_burst(struct mroce_dpdk_lane *lane)
 {
     struct rte_mbuf **held = lane->held;
 
     for (unsigned i = 0; i < lane->run_count; i++) {
         const struct mroce_run *run = &lane->runs[i];
 
-        mroce_channel_release(run->channel, held, run->count);
+        mroce_dpdk_channel_release(run->channel, held, run->count);
         held += run->count;
         if (run->channel->is_guest) /* its owner may have stopped for want of room */
-            mroce_lane_wake(lane->adapter->lanes[run->channel->queue->config.owner]);
+            mroce_dpdk_wake(lane->adapter->lanes[run->channel->queue->config.owner]);
     }
     lane->run_count = 0;
 }
@@ -33,7 +33,7 @@ static bool read_frame(const struct mroce_adapter *adapter, const struct mroce_q
     return mroce_address_equal(&destination, &nic->addresses[arrival->port]);
 }
 
-static void pass_to_network(struct mroce_lane *lane, const struct mroce_queue *queue,
+static void pass_to_network(struct mroce_dpdk_lane *lane, const struct mroce_queue *queue,
                             struct rte_mbuf *frame)
 {
     const struct mroce_network_ops *network = lane->adapter->network;
@@ -44,7 +44,7 @@ static void pass_to_network(struct mroce_lane *lane, const struct mroce_queue *q
     rte_pktmbuf_free(frame);
 }
 
-static unsigned lane_for(const struct mroce_lane *lane, const struct mroce_arrival *arrival)
+static unsigned lane_for(const struct mroce_dpdk_lane *lane, const struct mroce_arrival *arrival)
 {
     unsigned lane_count = lane->adapter->lane_count;
 
@@ -54,7 +54,7 @@ static unsigned lane_for(const struct mroce_lane *lane, const struct mroce_arriv
 }
 
 /* Sorts the `count` frames at held[first]. Returns how many stay there, as arrivals. */
-static unsigned sort_frames(struct mroce_lane *lane, struct mroce_queue *queue, unsigned first,
+static unsigned sort_frames(struct mroce_dpdk_lane *lane, struct mroce_queue *queue, unsigned first,
                             unsigned count)
 {
     unsigned kept = first;
@@ -83,20 +83,20 @@ static unsigned sort_frames(struct mroce_lane *lane, struct mroce_queue *queue, 
         }
     }
     for (; guests; guests &= guests - 1)
-        mroce_lane_wake(lane->adapter->lanes[__builtin_ctz(guests)]);
+        mroce_dpdk_wake(lane->adapter->lanes[__builtin_ctz(guests)]);
     return kept - first;
 }
 
 /* The owner has sorted these already, and only it may free them. */
-static void read_handed_frames(struct mroce_lane *lane, const struct mroce_queue *queue,
+static void read_handed_frames(struct mroce_dpdk_lane *lane, const struct mroce_queue *queue,
                                unsigned first, unsigned count)
 {
     for (unsigned i = first; i < first + count; i++)
         read_frame(lane->adapter, queue, lane->held[i], &lane->arrivals[i]);
 }
 
-static unsigned take_frames(struct mroce_lane *lane, struct mroce_channel *channel, unsigned first,
-                            unsigned count)
+static unsigned take_frames(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel,
+                            unsigned first, unsigned count)
 {
     struct mroce_queue *queue = channel->queue;
     unsigned kept = count;
@@ -111,18 +111,18 @@ static unsigned take_frames(struct mroce_lane *lane, struct mroce_channel *chann
     if (kept)
         lane->runs[lane->run_count++] = (struct mroce_run){channel, kept};
     else /* an empty burst lets the caller sleep, yet more frames may be behind these */
-        mroce_lane_wake(lane);
+        mroce_dpdk_wake(lane);
     return kept;
 }
 
 /* Only an empty burst that the owner asked for after the queue's retirement proves it dry. */
-static unsigned receive_retiring(struct mroce_lane *lane, struct mroce_channel *channel,
+static unsigned receive_retiring(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel,
                                  unsigned first)
 {
     struct mroce_queue *queue = channel->queue;
     bool may_run_dry = !channel->is_guest && queue->state == MROCE_QUEUE_DRAINING &&
                        mroce_queue_has_room_for_guests(queue);
-    unsigned count = mroce_channel_receive(channel, lane->held + first, MROCE_BURST - first);
+    unsigned count = mroce_dpdk_channel_receive(channel, lane->held + first, MROCE_BURST - first);
 
     if (may_run_dry && !count) {
         queue->state = MROCE_QUEUE_DRY;
@@ -131,25 +131,25 @@ static unsigned receive_retiring(struct mroce_lane *lane, struct mroce_channel *
     return count;
 }
 
-unsigned mroce_lane_receive(struct mroce_driver *driver, const struct mroce_arrival **arrivals)
+unsigned mroce_dpdk_receive(struct mroce_driver *driver, const struct mroce_arrival **arrivals)
 {
-    struct mroce_lane *lane = mroce_lane_of(driver);
+    struct mroce_dpdk_lane *lane = mroce_dpdk_lane_of(driver);
     unsigned total = 0;
 
     if (lane->run_count)
         release_burst(lane);
-    if (mroce_unlikely(lane->epoch != mroce_lane_current_epoch(lane) || lane->is_retiring_channels))
-        mroce_lane_update_channels(lane);
+    if (mroce_unlikely(lane->epoch != mroce_dpdk_current_epoch(lane) || lane->is_retiring_channels))
+        mroce_dpdk_update_channels(lane);
 
     /* A burst that fills up makes the next one start at the following channel. */
     unsigned at = lane->first_channel;
     for (unsigned left = lane->channel_count; left && total <= MROCE_BURST - MROCE_LEAST_BURST;
          left--) {
-        struct mroce_channel *channel = lane->channels[at];
+        struct mroce_dpdk_channel *channel = lane->channels[at];
         unsigned count =
             mroce_unlikely(lane->is_retiring_channels)
                 ? receive_retiring(lane, channel, total)
-                : mroce_channel_receive(channel, lane->held + total, MROCE_BURST - total);
+                : mroce_dpdk_channel_receive(channel, lane->held + total, MROCE_BURST - total);
 
         if (count)
             total += take_frames(lane, channel, total, count);

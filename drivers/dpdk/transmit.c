@@ -11,10 +11,10 @@ enum {
     RETRY_SHARE_OF_STALL = 4,
 };
 
-struct mroce_link *mroce_lane_open_link(struct mroce_driver *driver, unsigned port,
+struct mroce_link *mroce_dpdk_open_link(struct mroce_driver *driver, unsigned port,
                                         const struct mroce_address *remote)
 {
-    struct mroce_lane *lane = mroce_lane_of(driver);
+    struct mroce_dpdk_lane *lane = mroce_dpdk_lane_of(driver);
     const struct mroce_adapter *adapter = lane->adapter;
     int own_port = mroce_adapter_port_of(adapter, remote);
 
@@ -41,9 +41,9 @@ struct mroce_link *mroce_lane_open_link(struct mroce_driver *driver, unsigned po
     return NULL;
 }
 
-void mroce_lane_close_link(struct mroce_driver *driver, struct mroce_link *link)
+void mroce_dpdk_close_link(struct mroce_driver *driver, struct mroce_link *link)
 {
-    struct mroce_lane *lane = mroce_lane_of(driver);
+    struct mroce_dpdk_lane *lane = mroce_dpdk_lane_of(driver);
     struct mroce_way *way = (struct mroce_way *)link;
 
     if (!way->is_loopback && lane->adapter->network->close_way)
@@ -51,7 +51,7 @@ void mroce_lane_close_link(struct mroce_driver *driver, struct mroce_link *link)
     free(way);
 }
 
-static void mark_pending(struct mroce_lane *lane, struct mroce_channel *channel)
+static void mark_pending(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel)
 {
     if (channel->is_pending)
         return;
@@ -60,9 +60,9 @@ static void mark_pending(struct mroce_lane *lane, struct mroce_channel *channel)
     lane->pending = channel;
 }
 
-void mroce_lane_drop_waiting(struct mroce_lane *lane, struct mroce_channel *channel)
+void mroce_dpdk_drop_waiting(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel)
 {
-    struct mroce_channel **at = &lane->pending;
+    struct mroce_dpdk_channel **at = &lane->pending;
 
     channel->waiting = 0;
     if (!channel->is_pending)
@@ -73,25 +73,25 @@ void mroce_lane_drop_waiting(struct mroce_lane *lane, struct mroce_channel *chan
     channel->is_pending = false;
 }
 
-static void send_waiting(struct mroce_lane *lane, struct mroce_channel *channel)
+static void send_waiting(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel)
 {
     const struct mroce_queue *queue = channel->queue;
 
-    if (!channel->waiting || !mroce_channel_send(channel))
+    if (!channel->waiting || !mroce_dpdk_channel_send(channel))
         return;
     lane->stalled_since = 0;
     if (mroce_unlikely(channel->is_guest || queue->loop))
-        mroce_lane_wake(lane->adapter->lanes[queue->config.owner]);
+        mroce_dpdk_wake(lane->adapter->lanes[queue->config.owner]);
 }
 
-static bool find_room(struct mroce_channel *channel)
+static bool find_room(struct mroce_dpdk_channel *channel)
 {
-    mroce_channel_restock(channel);
+    mroce_dpdk_channel_restock(channel);
     channel->has_refused = channel->waiting == channel->stocked;
     return !channel->has_refused;
 }
 
-static unsigned lend(struct mroce_lane *lane, struct mroce_channel *channel,
+static unsigned lend(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel,
                      struct mroce_frame **frames)
 {
     if (mroce_unlikely(channel->waiting == channel->stocked)) {
@@ -103,12 +103,12 @@ static unsigned lend(struct mroce_lane *lane, struct mroce_channel *channel,
     return channel->stocked - channel->waiting;
 }
 
-static unsigned resolve_and_lend(struct mroce_lane *lane, struct mroce_way *way,
+static unsigned resolve_and_lend(struct mroce_dpdk_lane *lane, struct mroce_way *way,
                                  struct mroce_frame **frames)
 {
     struct mroce_queue *queue = lane->adapter->loopback;
 
-    way->epoch = mroce_lane_current_epoch(lane);
+    way->epoch = mroce_dpdk_current_epoch(lane);
     way->channel = NULL;
     enum mroce_way_state state =
         way->is_loopback ? MROCE_WAY_OPEN : lane->adapter->network->resolve(lane, way, &queue);
@@ -120,18 +120,19 @@ static unsigned resolve_and_lend(struct mroce_lane *lane, struct mroce_way *way,
     return state == MROCE_WAY_GONE ? MROCE_DISCARD_FRAMES : 0;
 }
 
-unsigned mroce_lane_reserve(struct mroce_driver *driver, struct mroce_link *link,
+unsigned mroce_dpdk_reserve(struct mroce_driver *driver, struct mroce_link *link,
                             struct mroce_frame **frames)
 {
-    struct mroce_lane *lane = mroce_lane_of(driver);
+    struct mroce_dpdk_lane *lane = mroce_dpdk_lane_of(driver);
     struct mroce_way *way = (struct mroce_way *)link;
 
-    if (mroce_unlikely(!way->channel || way->epoch != mroce_lane_current_epoch(lane)))
+    if (mroce_unlikely(!way->channel || way->epoch != mroce_dpdk_current_epoch(lane)))
         return resolve_and_lend(lane, way, frames);
     return lend(lane, way->channel, frames);
 }
 
-static void accept_frames(struct mroce_lane *lane, struct mroce_channel *channel, unsigned count)
+static void accept_frames(struct mroce_dpdk_lane *lane, struct mroce_dpdk_channel *channel,
+                          unsigned count)
 {
     for (unsigned slot = channel->waiting; slot < channel->waiting + count; slot++) {
         channel->slots[slot]->pkt_len = channel->frames[slot].length;
@@ -141,18 +142,18 @@ static void accept_frames(struct mroce_lane *lane, struct mroce_channel *channel
     mark_pending(lane, channel);
 }
 
-void mroce_lane_transmit(struct mroce_driver *driver, struct mroce_link *link, unsigned count)
+void mroce_dpdk_transmit(struct mroce_driver *driver, struct mroce_link *link, unsigned count)
 {
-    struct mroce_channel *channel = ((struct mroce_way *)link)->channel;
+    struct mroce_dpdk_channel *channel = ((struct mroce_way *)link)->channel;
 
     if (mroce_likely(channel))
-        accept_frames(mroce_lane_of(driver), channel, count);
+        accept_frames(mroce_dpdk_lane_of(driver), channel, count);
 }
 
-void mroce_lane_send_copy(struct mroce_lane *lane, struct mroce_queue *queue, const uint8_t *frame,
-                          size_t length)
+void mroce_dpdk_send_copy(struct mroce_dpdk_lane *lane, struct mroce_queue *queue,
+                          const uint8_t *frame, size_t length)
 {
-    struct mroce_channel *channel = &queue->channels[lane->index];
+    struct mroce_dpdk_channel *channel = &queue->channels[lane->index];
     struct mroce_frame *copy;
 
     if (length > queue->config.frame_size || !lend(lane, channel, &copy))
@@ -164,15 +165,15 @@ void mroce_lane_send_copy(struct mroce_lane *lane, struct mroce_queue *queue, co
 }
 
 /* Returns whether there may be more to collect. */
-static bool serve_guests(struct mroce_lane *lane)
+static bool serve_guests(struct mroce_dpdk_lane *lane)
 {
     bool collected = false;
 
     for (unsigned i = 0; i < lane->channel_count; i++) {
-        struct mroce_channel *channel = lane->channels[i];
+        struct mroce_dpdk_channel *channel = lane->channels[i];
 
-        if (!mroce_channel_serves_guests(channel) || channel->queue->state != MROCE_QUEUE_OPEN ||
-            !mroce_queue_collect(channel->queue))
+        if (!mroce_dpdk_channel_serves_guests(channel) ||
+            channel->queue->state != MROCE_QUEUE_OPEN || !mroce_queue_collect(channel->queue))
             continue;
         collected = true;
         mark_pending(lane, channel);
@@ -182,12 +183,12 @@ static bool serve_guests(struct mroce_lane *lane)
 }
 
 /* Returns whether a channel that refused a sender has room now. */
-static bool send_pending(struct mroce_lane *lane)
+static bool send_pending(struct mroce_dpdk_lane *lane)
 {
     bool made_room = false;
 
-    for (struct mroce_channel **at = &lane->pending; *at;) {
-        struct mroce_channel *channel = *at;
+    for (struct mroce_dpdk_channel **at = &lane->pending; *at;) {
+        struct mroce_dpdk_channel *channel = *at;
 
         send_waiting(lane, channel);
         if (mroce_unlikely(channel->has_refused))
@@ -202,7 +203,7 @@ static bool send_pending(struct mroce_lane *lane)
     return made_room;
 }
 
-static uint64_t time_to_retry(struct mroce_lane *lane, uint64_t now)
+static uint64_t time_to_retry(struct mroce_dpdk_lane *lane, uint64_t now)
 {
     if (!lane->stalled_since || lane->stalled_since > now)
         lane->stalled_since = now;
@@ -210,9 +211,9 @@ static uint64_t time_to_retry(struct mroce_lane *lane, uint64_t now)
     return now + MROCE_MIN(pause, RETRY_MAX_NS);
 }
 
-uint64_t mroce_lane_flush(struct mroce_driver *driver, uint64_t now)
+uint64_t mroce_dpdk_flush(struct mroce_driver *driver, uint64_t now)
 {
-    struct mroce_lane *lane = mroce_lane_of(driver);
+    struct mroce_dpdk_lane *lane = mroce_dpdk_lane_of(driver);
     struct mroce_adapter *adapter = lane->adapter;
 
     if (mroce_unlikely(now >= atomic_load_explicit(&adapter->due, memory_order_relaxed)))

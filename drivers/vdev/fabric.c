@@ -79,7 +79,7 @@ bool mroce_fabric_watch(struct mroce_fabric *fabric, int fd)
                      &(struct epoll_event){.events = EPOLLIN | EPOLLET}) == 0;
 }
 
-static int open_way(struct mroce_lane *lane, struct mroce_way *way)
+static int open_way(struct mroce_dpdk_lane *lane, struct mroce_way *way)
 {
     struct mroce_fabric *fabric = fabric_of(lane->adapter);
 
@@ -101,7 +101,7 @@ static enum mroce_way_state look_again(struct mroce_fabric *fabric, struct fabri
                : MROCE_WAY_GONE;
 }
 
-static enum mroce_way_state resolve(struct mroce_lane *lane, struct mroce_way *way,
+static enum mroce_way_state resolve(struct mroce_dpdk_lane *lane, struct mroce_way *way,
                                     struct mroce_queue **queue)
 {
     struct mroce_fabric *fabric = fabric_of(lane->adapter);
