@@ -23,7 +23,7 @@ static enum mroce_algorithm best(const struct mroce_topology *topology,
                                  enum mroce_collective_kind kind, size_t bytes)
 {
     size_t total = mroce_kind_has_blocks(kind) ? bytes * topology->size : bytes;
-    bool is_rooted = kind == MROCE_BROADCAST || kind == MROCE_REDUCE;
+    bool is_rooted = mroce_kind_has_root(kind);
     bool is_large = total / topology->size >= RING_PIECE;
     bool is_grouped = topology->group_count > 1 && topology->smallest_group > 1;
 
@@ -75,7 +75,7 @@ enum mroce_algorithm mroce_plan_choose(const struct mroce_topology *topology,
 
 static bool cuts(const struct mroce_shape *shape, size_t bytes, unsigned ranks)
 {
-    if (shape->kind == MROCE_BROADCAST || shape->kind == MROCE_REDUCE)
+    if (mroce_kind_has_root(shape->kind))
         return shape->algorithm == MROCE_ALGORITHM_HALVING;
     if (shape->kind != MROCE_ALLREDUCE || shape->algorithm == MROCE_ALGORITHM_DOUBLING)
         return false;

@@ -1,5 +1,6 @@
 #include "engine/program_load.h"
 
+#include "clock.h"
 #include "engine/duration.h"
 
 #define IDLE_WINDOW_NS (500 * MROCE_MICROSECOND)
@@ -8,20 +9,13 @@
 /* An older sample says nothing about the present. */
 #define STALE_NS (2 * BUSY_WINDOW_NS)
 
-static int64_t cpu_time(clockid_t clock)
-{
-    struct timespec time = {0};
-
-    clock_gettime(clock, &time);
-    return time.tv_sec * (int64_t)MROCE_SECOND + time.tv_nsec;
-}
-
 bool mroce_program_is_idle(struct mroce_program_load *load, uint64_t now)
 {
     uint64_t window = now - load->sampled_at;
 
     if (window >= (load->busy ? BUSY_WINDOW_NS : IDLE_WINDOW_NS)) {
-        int64_t others_ns = cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_time(CLOCK_THREAD_CPUTIME_ID);
+        int64_t others_ns = (int64_t)(mroce_clock_ns(CLOCK_PROCESS_CPUTIME_ID) -
+                                      mroce_clock_ns(CLOCK_THREAD_CPUTIME_ID));
 
         load->busy = window < STALE_NS && others_ns - load->others_ns > (int64_t)window / 4;
         load->others_ns = others_ns;

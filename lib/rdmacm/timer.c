@@ -1,5 +1,6 @@
 #include "rdmacm/timer.h"
 
+#include "clock.h"
 #include "rdmacm/manager.h"
 
 #include <errno.h>
@@ -12,10 +13,7 @@ static void (*on_expiry)(void);
 
 uint64_t mroce_cm_now_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return mroce_clock_ns(CLOCK_MONOTONIC) / 1000000;
 }
 
 struct timespec mroce_cm_timespec_of(uint64_t ms)
