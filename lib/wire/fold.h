@@ -20,7 +20,7 @@ TARGET __attribute__((always_inline)) static inline uint32_t FOLD(uint32_t crc, 
 {
     const size_t width = sizeof(VECTOR), stride = 4 * width;
     const VECTOR by_stride = BY_STRIDE, by_vector = BY_VECTOR;
-    VECTOR a = TAKE(0) ^ (VECTOR){~crc};
+    VECTOR a = TAKE(0) ^ (VECTOR) { ~crc };
     VECTOR b = TAKE(width);
     VECTOR c = TAKE(2 * width);
     VECTOR d = TAKE(3 * width);
