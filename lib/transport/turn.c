@@ -226,8 +226,11 @@ static void consume(struct mroce_qp *qp, const struct candidate *next, struct mr
         mroce_list_move(&qp->sending, &tag->turn_node);
 }
 
-/* Sends one packet that asks for an ack, or a run of packets that do not. */
-static bool send_new(struct mroce_qp *qp, struct mroce_turn *turn)
+/*
+ * Sends one packet that asks for an ack, or a run of packets that do not. With all of it inlined,
+ * the packet's header stays in registers.
+ */
+__attribute__((flatten)) static bool send_new(struct mroce_qp *qp, struct mroce_turn *turn)
 {
     struct candidate next;
     uint8_t *bytes = next_of_qp(qp, &next) && pacer_allows(qp) ? choose_flow(qp, turn) : NULL;
