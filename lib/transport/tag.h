@@ -11,16 +11,17 @@ struct mroce_tag {
     struct mroce_qp *qp;
     void *owner;
     uint8_t number;
-    bool in_error, stalled;
     uint8_t sent_in_turn;
-    bool responded_last;           /* requests and responses take turns */
+    bool stalled;
+    bool in_error : 1;
+    bool responded_last : 1;       /* requests and responses take turns */
+    uint32_t response_index;       /* the next packet of the first unsent response */
     struct mroce_list turn_node;   /* on its QP's `sending` or `stalled` */
     struct mroce_list review_node; /* on the lane's `reviewing` */
 
     struct mroce_send_queue sends;
     struct mroce_rnr rnr;
     struct mroce_list unsent_responses, sent_responses;
-    uint32_t response_index; /* the next packet of the first unsent response */
 
     struct mroce_inbound_table inbound;
     struct mroce_receives receives;
