@@ -12,8 +12,6 @@
 #include "transport/list.h"
 #include "transport/transport.h"
 
-#define MROCE_CACHE_LINE 64
-
 struct mroce_engine;
 
 /* Frames that the driver has lent for one link, of which the first `filled` hold packets. */

@@ -1,11 +1,12 @@
 #include "sim/frame.h"
 
+#include "wire/bytes.h"
+
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    CACHE_LINE = 64,
     HEAD = 144, /* any headers */
     TAIL = 16,  /* padding and mCRC */
     SMALL = HEAD + TAIL,
@@ -14,7 +15,7 @@ enum {
 
 struct mroce_sim_slab {
     struct mroce_sim_slab *next;
-    alignas(CACHE_LINE) uint8_t frames[];
+    alignas(MROCE_CACHE_LINE) uint8_t frames[];
 };
 
 void mroce_sim_pool_free(struct mroce_sim_pool *pool)
@@ -35,8 +36,9 @@ static void put_spare(struct mroce_sim_pool *pool, bool full_sized, struct mroce
 static void grow(struct mroce_sim_pool *pool, bool full_sized)
 {
     size_t size = offsetof(struct mroce_sim_frame, bytes) + (full_sized ? pool->max_length : SMALL);
-    size_t stride = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
-    struct mroce_sim_slab *slab = aligned_alloc(CACHE_LINE, sizeof(*slab) + SLAB_FRAMES * stride);
+    size_t stride = (size + MROCE_CACHE_LINE - 1) / MROCE_CACHE_LINE * MROCE_CACHE_LINE;
+    struct mroce_sim_slab *slab =
+        aligned_alloc(MROCE_CACHE_LINE, sizeof(*slab) + SLAB_FRAMES * stride);
 
     if (!slab) {
         pool->exhausted = true;

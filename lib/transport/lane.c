@@ -28,11 +28,11 @@ struct mroce_transport *mroce_transport_create(const struct mroce_transport_conf
     mroce_list_init(&transport->reviewing);
     mroce_list_init(&transport->senders.by_age);
     mroce_wheel_init(&transport->timers);
-    transport->trackers.block_size = MROCE_SACK_BITS * sizeof(struct mroce_sent);
-    transport->sack_windows.block_size = sizeof(struct mroce_sack_window);
-    transport->inbound_messages.block_size = sizeof(struct mroce_inbound);
-    transport->responses.block_size = sizeof(struct mroce_message);
-    transport->held_packets.block_size = sizeof(struct mroce_held) + config->mtu;
+    transport->trackers = MROCE_POOL_OF(struct mroce_sent[MROCE_SACK_BITS], 0);
+    transport->sack_windows = MROCE_POOL_OF(struct mroce_sack_window, 0);
+    transport->inbound_messages = MROCE_POOL_OF(struct mroce_inbound, 0);
+    transport->responses = MROCE_POOL_OF(struct mroce_message, 0);
+    transport->held_packets = MROCE_POOL_OF(struct mroce_held, config->mtu);
     if (mroce_routes_init(&transport->routes, config->host, mroce_random(&seed)) == 0 &&
         mroce_id_table_init(&transport->qps, mroce_random(&seed)) == 0)
         return transport;

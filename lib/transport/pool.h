@@ -7,9 +7,13 @@
 
 struct mroce_pool {
     void *spare; /* each begins with a pointer to the next */
-    size_t block_size;
+    size_t block_size, alignment;
     size_t in_use;
 };
+
+/* Blocks of a `type` and `extra` bytes, which are a multiple of its alignment. */
+#define MROCE_POOL_OF(type, extra)                                                                 \
+    ((struct mroce_pool){.block_size = sizeof(type) + (extra), .alignment = _Alignof(type)})
 
 /* Returns an uninitialised block, or NULL. */
 static inline void *mroce_pool_take(struct mroce_pool *pool)
@@ -19,7 +23,7 @@ static inline void *mroce_pool_take(struct mroce_pool *pool)
     if (block)
         pool->spare = *(void **)block;
     else
-        block = malloc(pool->block_size);
+        block = aligned_alloc(pool->alignment, pool->block_size);
     pool->in_use += block != NULL;
     return block;
 }

@@ -9,6 +9,8 @@
 
 #define mroce_likely(condition) __builtin_expect(!!(condition), 1)
 #define mroce_unlikely(condition) __builtin_expect(!!(condition), 0)
+#define MROCE_CACHE_LINE 64
+
 #define MROCE_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MROCE_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define MROCE_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

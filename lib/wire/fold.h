@@ -29,7 +29,7 @@ TARGET __attribute__((always_inline)) static inline uint32_t FOLD(uint32_t crc, 
 
     for (; at + stride <= size; at += stride) {
         /* Later packets most likely follow, and the CPU's own prefetching stops at each page. */
-        for (size_t line = 0; to && line < stride; line += CACHE_LINE)
+        for (size_t line = 0; to && line < stride; line += MROCE_CACHE_LINE)
             __builtin_prefetch(from + at + PAGE + line, 0, 2);
         a = CARRY(a, by_stride) ^ TAKE(at);
         b = CARRY(b, by_stride) ^ TAKE(at + width);

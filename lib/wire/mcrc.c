@@ -4,6 +4,8 @@
  */
 #include "wire/mcrc.h"
 
+#include "wire/bytes.h"
+
 #include <isa-l/crc.h>
 #include <stdbool.h>
 #include <string.h>
@@ -13,7 +15,6 @@
 
 enum {
     LEAST_VECTORS = 8,
-    CACHE_LINE = 64,
     PAGE = 4096,
 };
 
