@@ -26,7 +26,7 @@ struct mroce_udp_inbox {
     struct mmsghdr messages[MAX_DATAGRAMS];
     struct datagram datagrams[MAX_DATAGRAMS];
     struct mroce_arrival arrivals[MAX_DATAGRAMS * MAX_SEGMENTS];
-    alignas(64) uint8_t storage[MAX_DATAGRAMS][DATAGRAM_BYTES];
+    alignas(MROCE_CACHE_LINE) uint8_t storage[MAX_DATAGRAMS][DATAGRAM_BYTES];
 };
 
 /* The kernel overwrites the lengths of each message that it fills. */

@@ -14,13 +14,12 @@
 enum {
     BATCH_FRAMES = 64, /* also the most segments that every kernel takes */
     RUN_BYTES_MAX = UINT16_MAX - MROCE_IPV6_SIZE - MROCE_UDP_SIZE,
-    CACHE_LINE = 64,
 };
 
 struct mroce_udp_batch {
     unsigned sent, count;
     struct mroce_frame frames[BATCH_FRAMES];
-    alignas(CACHE_LINE) uint8_t storage[];
+    alignas(MROCE_CACHE_LINE) uint8_t storage[];
 };
 
 struct mroce_udp_link {
@@ -40,9 +39,10 @@ struct run {
 
 static struct mroce_udp_batch *create_batch(uint32_t mtu)
 {
-    size_t stride = (mtu + MROCE_FRAME_OVERHEAD + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    size_t stride =
+        (mtu + MROCE_FRAME_OVERHEAD + MROCE_CACHE_LINE - 1) / MROCE_CACHE_LINE * MROCE_CACHE_LINE;
     struct mroce_udp_batch *batch =
-        aligned_alloc(CACHE_LINE, sizeof(*batch) + BATCH_FRAMES * stride);
+        aligned_alloc(MROCE_CACHE_LINE, sizeof(*batch) + BATCH_FRAMES * stride);
 
     for (size_t i = 0; batch && i < BATCH_FRAMES; i++)
         batch->frames[i].bytes = batch->storage + i * stride;
