@@ -1,10 +1,15 @@
 project('metaroce', 'c',
   version: '0.1.0',
   meson_version: '>=1.0',
-  default_options: ['c_std=c11', 'buildtype=debugoptimized', 'warning_level=2'])
+  default_options: ['buildtype=debugoptimized', 'warning_level=2'])
 
 cc = meson.get_compiler('c')
-add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-Wvla',
+if not cc.version().version_compare({'gcc': '>=16', 'clang': '>=22'}.get(cc.get_id(), '<0'))
+  error('this needs GCC 16 or later, not', cc.get_id(), cc.version() + ': name one in CC')
+endif
+# Debian's Meson has no c_std for C23. Verbs has many unions, which we fill with initialisers.
+add_project_arguments('-std=c23', cc.get_supported_arguments('-fzero-init-padding-bits=unions'),
+  '-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-Wvla',
   '-fno-semantic-interposition', language: 'c')
 
 # What no other program links to by name: the shims and the DPDK module.

@@ -29,7 +29,7 @@ int mroce_cli_error(const char *format, ...)
     return EXIT_FAILURE;
 }
 
-static _Noreturn void refuse(const char *error)
+[[noreturn]] static void refuse(const char *error)
 {
     mroce_cli_error("%s", error);
     exit(MROCE_EXIT_USAGE);
@@ -61,7 +61,7 @@ static error_t parse_shared(int option, char *argument, struct argp_state *state
 void mroce_cli_parse(const struct argp *argp, int argc, char **argv, void *input, bool *json,
                      bool settings)
 {
-    struct argp_option options[4] = {{0}};
+    struct argp_option options[4] = {{}};
     struct argp_option *next = options;
 
     if (json)
@@ -72,7 +72,7 @@ void mroce_cli_parse(const struct argp *argp, int argc, char **argv, void *input
             (struct argp_option){"config", OPTION_CONFIG, "FILE", .doc = "Read a settings file"};
     }
 
-    const struct argp_child children[] = {{.argp = argp}, {0}};
+    const struct argp_child children[] = {{.argp = argp}, {}};
     const struct argp shared = {options, parse_shared, .children = children};
     struct inputs inputs = {input, json};
 

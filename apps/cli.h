@@ -4,7 +4,6 @@
 
 #include <argp.h>
 #include <jansson.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -37,7 +36,7 @@ uint64_t mroce_cli_duration_ns(const char *what, const char *text, uint64_t min,
 unsigned mroce_cli_choice(const char *what, const char *text, const char *const *choices);
 
 /* Prints "metaroce NAME: ..." and a newline to stderr. Returns EXIT_FAILURE. */
-__attribute__((format(printf, 1, 2))) int mroce_cli_error(const char *format, ...);
+[[gnu::format(printf, 1, 2)]] int mroce_cli_error(const char *format, ...);
 
 /* Prints `report` to stdout and frees it. Returns an exit status. */
 int mroce_cli_print_json(json_t *report);

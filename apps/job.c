@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define DEFAULT_TIMEOUT_NS (30 * MROCE_SECOND)
-#define MAX_TIMEOUT_NS (86400 * MROCE_SECOND)
+constexpr uint64_t DEFAULT_TIMEOUT_NS = 30 * MROCE_SECOND;
+constexpr uint64_t MAX_TIMEOUT_NS = 86400 * MROCE_SECOND;
 
 enum {
     OPTION_CPUS = 0x200,
@@ -80,13 +80,13 @@ static const struct argp_option options[] = {
     {"device", OPTION_DEVICE, "NAME", .doc = "Use this Verbs device (the first)"},
     {"set-on", OPTION_SET_ON, "RANK:KEY=VALUE", .doc = "Change a setting for one rank"},
     {"timeout", OPTION_TIMEOUT, "TIME", .doc = "Give up on a missing or silent rank (30s)"},
-    {0},
+    {},
 };
 
 void mroce_job_parse(struct mroce_job *job, const struct argp *argp, int argc, char **argv,
                      void *input, bool *json)
 {
-    const struct argp_child children[] = {{.argp = argp}, {0}};
+    const struct argp_child children[] = {{.argp = argp}, {}};
     const struct argp shared = {options, parse_option, .children = children};
 
     *job = (struct mroce_job){.timeout_ns = DEFAULT_TIMEOUT_NS};
@@ -237,7 +237,7 @@ static unsigned count_fabric_planes(const struct mroce_job *job)
 
 int mroce_job_fork(const struct mroce_job *job, unsigned ranks, mroce_rank_fn *work, void *argument)
 {
-    pid_t children[MROCE_JOB_MAX_LOCAL_RANKS] = {0};
+    pid_t children[MROCE_JOB_MAX_LOCAL_RANKS] = {};
     struct mroce_meeting hub;
     int result = EXIT_SUCCESS;
 

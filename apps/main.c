@@ -16,7 +16,7 @@ static const struct command {
     {"devices", mroce_devices_main, "Show what is configured, and whether it can start"},
     {"stat", mroce_stat_main, "Show a running process's counters, QPs and flows"},
     {"ping", mroce_ping_main, "Send the protocol's echo over each plane and flow"},
-    {0},
+    {},
 };
 
 static void print_usage(FILE *stream)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static _Noreturn void refuse_sizes(const char *cause)
+[[noreturn]] static void refuse_sizes(const char *cause)
 {
     mroce_cli_error("--size: %s", cause);
     exit(MROCE_EXIT_USAGE);

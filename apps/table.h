@@ -3,7 +3,6 @@
 #define MROCE_APPS_TABLE_H
 
 #include <jansson.h>
-#include <stdbool.h>
 
 /* A list of them ends with a NULL title. */
 struct mroce_column {

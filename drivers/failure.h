@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 /* Returns `code`, an errno. */
-__attribute__((format(printf, 3, 4))) static inline int
+[[gnu::format(printf, 3, 4)]] static inline int
 mroce_failure(int code, char error[MROCE_ERROR_SIZE], const char *format, ...)
 {
     va_list arguments;

@@ -5,7 +5,6 @@
 #include "wire/address.h"
 
 #include <net/if.h>
-#include <stdbool.h>
 
 struct mroce_interface {
     char name[IF_NAMESIZE];

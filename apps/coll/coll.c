@@ -7,8 +7,8 @@
 #include "sizes.h"
 #include "table.h"
 
-#define MAX_SIZE (UINT64_C(1) << 40)
-#define DEFAULT_DURATION_NS (200 * MROCE_MILLISECOND)
+constexpr uint64_t MAX_SIZE = UINT64_C(1) << 40;
+constexpr uint64_t DEFAULT_DURATION_NS = 200 * MROCE_MILLISECOND;
 
 enum {
     OPTION_RANKS = 0x100,
@@ -52,12 +52,12 @@ static const struct argp_option options[] = {
     {"group-size", OPTION_GROUP_SIZE, "N", .doc = "Each N ranks are a rack (each host is a group)"},
     {"plain-rc", OPTION_PLAIN_RC, .doc = "Use RC QPs without tags, as on RoCEv2"},
     {"register", OPTION_REGISTER, .doc = "Register the buffers once, beforehand"},
-    {0},
+    {},
 };
 
 static unsigned choose(const char *what, const char *text, const char *(*name_of)(unsigned))
 {
-    const char *names[MAX_NAMES] = {0};
+    const char *names[MAX_NAMES] = {};
 
     for (unsigned i = 0; name_of(i); i++)
         names[i] = name_of(i);
@@ -234,7 +234,7 @@ static int measure_all(const struct command *command, struct mroce_comm *comm, j
         {"bytes", "bytes", 0},           {"count", "count", 0},
         {"algorithm", "algorithm", 0},   {"time us", "time_us", 2},
         {"algorithm Gbit/s", "gbps", 2}, {"bus Gbit/s", "bus_gbps", 2},
-        {"errors", "errors", 0},         {0}};
+        {"errors", "errors", 0},         {}};
     const struct mroce_collective *collective = &command->collective;
     bool prints = mroce_comm_rank(comm) == 0;
     json_int_t errors = 0;

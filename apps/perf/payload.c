@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define STEP UINT64_C(0x9e3779b97f4a7c15)
+constexpr uint64_t STEP = UINT64_C(0x9e3779b97f4a7c15);
 
 void mroce_payload_fill(const struct ibv_sge *pieces, unsigned count, uint64_t seed)
 {

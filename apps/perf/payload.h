@@ -3,7 +3,6 @@
 #define MROCE_PERF_PAYLOAD_H
 
 #include <infiniband/verbs.h>
-#include <stdbool.h>
 
 /* All pieces but the last are multiples of 8 bytes. */
 void mroce_payload_fill(const struct ibv_sge *pieces, unsigned count, uint64_t seed);

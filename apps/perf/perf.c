@@ -186,7 +186,7 @@ static int measure(const struct command *command, struct mroce_meeting *meeting,
                                          .timeout_ns = command->job.timeout_ns,
                                          .size = (uint32_t)command->test.sizes.at[i],
                                          .neighbours = is_local_sender ? command->senders - 1 : 0};
-        struct mroce_perf_tally tally = {0};
+        struct mroce_perf_tally tally = {};
 
         code = mroce_perf_trial_open(&trial);
         if (!code)
@@ -204,7 +204,7 @@ static int run_rank(struct mroce_meeting *meeting, void *argument)
     struct mroce_perf_report report = {.test = &command->test,
                                        .json = command->json,
                                        .prints = meeting->rank == 0 || *command->venue.host};
-    struct mroce_coll_device device = {0};
+    struct mroce_coll_device device = {};
     int code = adopt_first_clients_test(meeting, &command->test);
 
     if (!code)

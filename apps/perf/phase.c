@@ -2,7 +2,7 @@
  */
 #include "trial.h"
 
-#define MAX_WARM_UP_NS (50 * MROCE_MILLISECOND)
+constexpr uint64_t MAX_WARM_UP_NS = 50 * MROCE_MILLISECOND;
 
 static void set_goal(struct mroce_perf_worker *worker, unsigned thread, bool is_timed)
 {
@@ -16,7 +16,7 @@ static void set_goal(struct mroce_perf_worker *worker, unsigned thread, bool is_
     else
         worker->quota = 1;
     worker->until = test->count ? 0 : mroce_coll_now() + duration;
-    worker->latencies = (struct mroce_histogram){0};
+    worker->latencies = (struct mroce_histogram){};
 }
 
 static int first_failure(const struct mroce_perf_trial *trial, unsigned threads)

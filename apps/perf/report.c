@@ -55,7 +55,7 @@ static json_t *summarise(const struct mroce_perf_test *test, uint32_t size,
 {
     /* The data of a read leaves the server. */
     const struct mroce_perf_tally *source = &tallies[test->operation == MROCE_PERF_READ ? 0 : 1];
-    struct mroce_perf_tally sum = {0};
+    struct mroce_perf_tally sum = {};
     json_t *senders = json_array();
 
     for (const struct mroce_perf_tally *tally = tallies; tally < tallies + ranks; tally++) {
@@ -99,7 +99,7 @@ static void print_result(const json_t *result, bool is_first, bool latency)
         {"bytes", "bytes", 0},      {"messages", "messages", 0},
         {"Gbit/s", "gbps", 2},      {"Mmsg/s", "mpps", 3},
         {"flows", "flows_used", 0}, {"retransmitted", "retransmissions", 0},
-        {"errors", "errors", 0},    {0}};
+        {"errors", "errors", 0},    {}};
     static const struct mroce_column latencies[] = {{"bytes", "bytes", 0},
                                                     {"messages", "messages", 0},
                                                     {"median us", "p50_us", 2},
@@ -108,7 +108,7 @@ static void print_result(const json_t *result, bool is_first, bool latency)
                                                     {"max us", "max_us", 2},
                                                     {"retransmitted", "retransmissions", 0},
                                                     {"errors", "errors", 0},
-                                                    {0}};
+                                                    {}};
 
     mroce_table_print(latency ? latencies : rates, result, is_first);
     print_list("flow shares", json_object_get(result, "flow_shares"), 100, "%");

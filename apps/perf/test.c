@@ -3,10 +3,7 @@
 #include "driver.h"
 
 #define FIELD(member) MROCE_FIELD(struct mroce_perf_test, member)
-#define FLAG(name, member, text)                                                                   \
-    {                                                                                              \
-        name, MROCE_KEY_BOOL, FIELD(member), .max = 1, .help = text                                \
-    }
+#define FLAG(name, member, text) {name, MROCE_KEY_BOOL, FIELD(member), .max = 1, .help = text}
 
 enum {
     DEFAULT_SIZE = 64 << 10,
@@ -48,7 +45,7 @@ const struct mroce_key mroce_perf_keys[] = {
      .help = "Scatter the sender's buffers in this many pieces (1)"},
     {"working-set", MROCE_KEY_SIZE, FIELD(working_set), .max = 0x1p40,
      .help = "Cycle through at least this much memory"},
-    {0},
+    {},
 };
 
 void mroce_perf_test_complete(struct mroce_perf_test *test)

@@ -218,7 +218,7 @@ static int create_qp(struct mroce_perf_trial *trial, unsigned peer, unsigned ind
 static int create_qps(struct mroce_perf_trial *trial, unsigned peer, struct card *card,
                       uint32_t *numbers)
 {
-    *card = (struct card){trial->device->ports, trial->mr->rkey, (uintptr_t)trial->memory, {0}};
+    *card = (struct card){trial->device->ports, trial->mr->rkey, (uintptr_t)trial->memory, {}};
     for (unsigned thread = 0; thread < trial->test->threads; thread++)
         card->targets[thread] = (uintptr_t)trial->workers[thread].streams[peer].targets;
     for (unsigned i = 0; i < trial->test->qps; i++) {
@@ -283,7 +283,7 @@ int mroce_perf_trial_open(struct mroce_perf_trial *trial)
     choose_roles(trial);
     choose_depths(trial);
     sem_init(&trial->finished, 0, 0);
-    trial->workers = aligned_alloc(_Alignof(struct mroce_perf_worker), bytes);
+    trial->workers = aligned_alloc(alignof(struct mroce_perf_worker), bytes);
     if (trial->workers)
         memset(trial->workers, 0, bytes);
     trial->qps = calloc(trial->peer_count * test->qps * test->tags, sizeof(void *));

@@ -47,7 +47,7 @@ struct mroce_perf_reply {
 };
 
 struct mroce_perf_worker {
-    _Alignas(MROCE_CACHE_LINE) struct mroce_perf_trial *trial;
+    alignas(MROCE_CACHE_LINE) struct mroce_perf_trial *trial;
     pthread_t thread;
     struct ibv_cq *cq;
     struct ibv_srq *srq;

@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#define HOUR (3600 * MROCE_SECOND)
+constexpr uint64_t HOUR = 3600 * MROCE_SECOND;
 
 enum {
     MAX_QP_NUMBER = 0xffffff,
@@ -27,7 +27,7 @@ static const struct argp_option option_list[] = {
     {"size", 's', "BYTES", .doc = "Payload; the MTU tests the path's frame size (0)"},
     {"qp", 'q', "NUMBER", .doc = "Ask about this QP of the peer"},
     {"listen", 'l', .doc = "Print this device's addresses, and answer until interrupted"},
-    {0},
+    {},
 };
 
 static void add_peers(struct mroce_probe *probe, char *list, struct argp_state *state)

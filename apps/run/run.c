@@ -14,11 +14,10 @@ enum {
     EXIT_NOT_FOUND = 127,
 };
 
-static error_t parse_option(int option, char *argument, struct argp_state *state)
+static error_t parse_option(int option, char *, struct argp_state *state)
 {
     char ***program = state->input;
 
-    (void)argument;
     switch (option) {
     case ARGP_KEY_ARG:
         *program = &state->argv[state->next - 1];

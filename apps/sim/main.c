@@ -59,13 +59,12 @@ static error_t parse_option(int option, char *argument, struct argp_state *state
     }
 }
 
-static char *add_builtins(int part, const char *text, void *input)
+static char *add_builtins(int part, const char *text, void *)
 {
     char *help;
     size_t size;
     FILE *stream = part == ARGP_KEY_HELP_POST_DOC ? open_memstream(&help, &size) : NULL;
 
-    (void)input;
     if (!stream)
         return (char *)text;
     fputs("Built-in scenarios:\n", stream);
@@ -78,7 +77,7 @@ static char *add_builtins(int part, const char *text, void *input)
 static const struct argp_option options[] = {
     {"set", OPTION_SET, "KEY=VALUE", .doc = "Change a key of the scenario, or a device setting"},
     {"keys", OPTION_KEYS, .doc = "List a scenario's keys"},
-    {0},
+    {},
 };
 
 static const struct argp command = {options, parse_option, "NAME|FILE.ini",

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define KIB 1024.0
+constexpr double KIB = 1024.0;
 
 /* Over the measurement. */
 #define COUNTED(result, field) ((result)->to.field - (result)->from.field)

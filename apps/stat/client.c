@@ -31,7 +31,7 @@ static int by_process(const void *left, const void *right)
 ssize_t mroce_monitors_find(struct mroce_monitor_name **monitors)
 {
     FILE *sockets = fopen("/proc/net/unix", "re");
-    struct mroce_monitor_name monitor = {0};
+    struct mroce_monitor_name monitor = {};
     char line[512];
     char *list = NULL;
     size_t size;

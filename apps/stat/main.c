@@ -34,7 +34,7 @@ static const struct argp_option option_list[] = {
     {"interval", 'i', "TIME", .doc = "Time between reports (1s)"},
     {"drain", OPTION_DRAIN, "PLANE", .doc = "Move the process's traffic off a plane"},
     {"restore", OPTION_RESTORE, "PLANE", .doc = "Let it use the plane again"},
-    {0},
+    {},
 };
 
 static error_t parse_option(int option, char *text, struct argp_state *state)

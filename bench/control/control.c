@@ -4,7 +4,6 @@
 #include <error.h>
 #include <jansson.h>
 #include <malloc.h>
-#include <stdbool.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>

@@ -41,7 +41,7 @@ static double now_ns(void)
 int main(void)
 {
     cpu_set_t allowed;
-    cpu_set_t cpus[2] = {0};
+    cpu_set_t cpus[2] = {};
     pthread_attr_t attributes;
     pthread_t partner;
 

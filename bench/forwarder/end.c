@@ -55,7 +55,7 @@ static unsigned send_burst(struct end *end, unsigned most)
         packet.payload = next_payload(end->experiment, &end->source);
         size_t encoded = mroce_packet_encode(&packet, bytes, MROCE_ENCAP_UDP);
         frames[i].length = (uint32_t)mroce_envelope_close(envelope, frames[i].bytes, encoded,
-                                                          (struct mroce_marks){0});
+                                                          (struct mroce_marks){});
     }
     ops->transmit(end->driver, end->link, count);
     ops->flush(end->driver, 0);
@@ -209,7 +209,7 @@ bool run_end(struct experiment *experiment, unsigned side, char error[MROCE_ERRO
     struct mroce_driver_config config = {
         .port_count = 1, .udp_port = MROCE_UDP_PORT, .mtu = MROCE_MTU_MAX, .lane_count = 1};
     struct end end = {.experiment = experiment};
-    cpu_set_t cpu = {0};
+    cpu_set_t cpu = {};
 
     CPU_SET(experiment->cpus[side], &cpu);
     if (sched_setaffinity(0, sizeof(cpu), &cpu))

@@ -25,7 +25,7 @@ static const struct argp_option options[] = {
     {"duration", OPTION_DURATION, "TIME", 0, "Of each measurement (200ms)", 0},
     {"cpus", OPTION_CPUS, "A,B", 0, "Where the two ends run (0,1)", 0},
     {"only", OPTION_ONLY, "WHAT", 0, "Measure just one-way, both or latency", 0},
-    {0},
+    {},
 };
 
 static void parse_cpus(char *text, int cpus[2])

@@ -3,7 +3,6 @@
 #define MROCE_PEERS_LIBRARY_H
 
 #include <argp.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #ifdef __cplusplus

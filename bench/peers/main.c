@@ -156,12 +156,12 @@ static json_t *measure(const struct plan *plan, uint64_t size, bool *is_right)
 int main(int argc, char **argv)
 {
     const struct argp_option options[] = {
-        {"iterations", 'n', "N", .doc = "Calls to time (default: 200 ms of them)"}, {0}};
-    const struct argp_child children[] = {{.argp = &peer_options}, {0}};
+        {"iterations", 'n', "N", .doc = "Calls to time (default: 200 ms of them)"}, {}};
+    const struct argp_child children[] = {{.argp = &peer_options}, {}};
     const struct argp argp = {options, parse_option, "allreduce|allgather|alltoall SIZE...",
                               "Time and check a float32 collective. SIZE is the larger buffer's.",
                               .children = children};
-    struct plan plan = {0};
+    struct plan plan = {};
     json_t *results = json_array();
     bool is_right = true;
 

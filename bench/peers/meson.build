@@ -7,5 +7,5 @@ endif
 gloo = cc.find_library('gloo', required: false)
 if gloo.found() and add_languages('cpp', native: false, required: false)
   executable('gloo-peer', 'main.c', 'gloo.cc', dependencies: [gloo, core, jansson],
-    override_options: 'cpp_std=c++17')
+    cpp_args: '-std=c++23')
 endif

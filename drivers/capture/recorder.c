@@ -26,7 +26,7 @@ struct mroce_recorder {
 static struct timespec run_began;
 
 /* The coarse clock is the one that files are stamped with. */
-__attribute__((constructor)) static void note_when_run_began(void)
+[[gnu::constructor]] static void note_when_run_began(void)
 {
     clock_gettime(CLOCK_REALTIME_COARSE, &run_began);
 }
@@ -105,8 +105,7 @@ static int join_file(struct mroce_recorder *recorder)
             return failure;
     }
     flock(recorder->fd, LOCK_SH);
-    rewind(pcap_dump_file(recorder->dumper));
-    return 0;
+    return fseek(pcap_dump_file(recorder->dumper), 0, SEEK_SET) ? errno : 0;
 }
 
 static int start(struct mroce_recorder *recorder, const char *pattern)
@@ -163,7 +162,8 @@ void mroce_recorder_commit(struct mroce_recorder *recorder)
         return;
     int failure = pcap_dump_flush(recorder->dumper) == 0 ? write_burst(recorder) : ENOMEM;
 
-    rewind(pcap_dump_file(recorder->dumper));
+    if (!failure && fseek(pcap_dump_file(recorder->dumper), 0, SEEK_SET))
+        failure = errno;
     if (!failure)
         return;
     fprintf(stderr, "metaroce: capture to %s stopped: %s\n", recorder->path, strerror(failure));

@@ -55,7 +55,7 @@ struct mroce_dpdk_lane {
     uint8_t discarded[MROCE_DISCARD_FRAMES][MROCE_FRAME_MAX];
 
     /* What other threads use. */
-    _Alignas(RTE_CACHE_LINE_SIZE) atomic_bool is_armed;
+    alignas(RTE_CACHE_LINE_SIZE) atomic_bool is_armed;
     int doorbell;
 };
 

@@ -100,7 +100,7 @@ static unsigned long free_hugepage_kib(const char *path)
 int mroce_diagnose_hugepages(char error[MROCE_ERROR_SIZE])
 {
     unsigned long free_kib = 0;
-    glob_t sizes = {0};
+    glob_t sizes = {};
 
     glob("/sys/kernel/mm/hugepages/hugepages-*kB/free_hugepages", 0, NULL, &sizes);
     for (size_t i = 0; i < sizes.gl_pathc; i++)

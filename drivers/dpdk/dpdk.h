@@ -5,9 +5,9 @@
 #include "driver.h"
 
 /* Each port is an ethdev on an Ethernet network. */
-__attribute__((visibility("default"))) mroce_driver_open_fn mroce_dpdk_open;
+[[gnu::visibility("default")]] mroce_driver_open_fn mroce_dpdk_open;
 
 /* The default fabric, between one user's processes on one machine. */
-__attribute__((visibility("default"))) mroce_driver_open_fn mroce_vdev_open;
+[[gnu::visibility("default")]] mroce_driver_open_fn mroce_vdev_open;
 
 #endif

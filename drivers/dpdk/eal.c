@@ -29,7 +29,7 @@ static struct {
     char command[COMMAND_SIZE]; /* EAL keeps pointers into it */
 } eal = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static _Thread_local char complaint[200];
+static thread_local char complaint[200];
 
 void mroce_eal_lock(void)
 {
@@ -47,9 +47,8 @@ const char *mroce_eal_complaint(int code)
     return complaint[0] ? complaint : rte_strerror(code);
 }
 
-static ssize_t keep_complaint(void *unused, const char *text, size_t size)
+static ssize_t keep_complaint(void *, const char *text, size_t size)
 {
-    (void)unused;
     if (!complaint[0] && rte_log_cur_msg_loglevel() <= (int)RTE_LOG_ERR) {
         snprintf(complaint, sizeof(complaint), "%.*s", (int)size, text);
         complaint[strcspn(complaint, "\n")] = '\0';
@@ -76,7 +75,7 @@ static void divert_log(void)
 static void write_lcores(FILE *command)
 {
     const char *separator = "";
-    cpu_set_t cpus = {0};
+    cpu_set_t cpus = {};
 
     sched_getaffinity(0, sizeof(cpus), &cpus);
     fputs(" --lcores=0@(", command);

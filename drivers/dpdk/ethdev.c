@@ -94,5 +94,5 @@ void mroce_ethdev_close(struct mroce_ethdev *ethdev)
         for (unsigned i = 0; i < ethdev->queue_count; i++)
             mroce_queue_destroy(ethdev->queues[i]);
     }
-    *ethdev = (struct mroce_ethdev){0};
+    *ethdev = (struct mroce_ethdev){};
 }

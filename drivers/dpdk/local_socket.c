@@ -35,7 +35,7 @@ static void close_in_child(void)
     drop_lock();
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+[[gnu::constructor]] static void watch_forks(void)
 {
     pthread_atfork(take_lock, drop_lock, close_in_child);
 }

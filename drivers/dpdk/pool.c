@@ -66,9 +66,8 @@ static const struct rte_mempool_ops stack_ops = {
 
 RTE_MEMPOOL_REGISTER_OPS(stack_ops)
 
-static void free_memory(struct rte_mempool_memhdr *chunk, void *memory)
+static void free_memory(struct rte_mempool_memhdr *, void *memory)
 {
-    (void)chunk;
     rte_free(memory);
 }
 

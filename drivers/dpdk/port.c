@@ -226,7 +226,7 @@ void mroce_port_close(struct mroce_port *port)
 bool mroce_port_read_link(const struct mroce_port *port, uint32_t *gbps)
 {
     struct mroce_interface interface;
-    struct rte_eth_link link = {0};
+    struct rte_eth_link link = {};
 
     *gbps = 0;
     if (*port->device.interface)

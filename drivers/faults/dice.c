@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define NEVER 0x1p60
+constexpr double NEVER = 0x1p60;
 
 /* The geometric distribution, by inversion. */
 static uint64_t draw_gap(struct mroce_dice *dice, enum mroce_fault fault)

@@ -88,9 +88,8 @@ static struct mroce_link *sim_open_link(struct mroce_driver *driver, unsigned po
     return &link->link;
 }
 
-static void sim_close_link(struct mroce_driver *driver, struct mroce_link *link)
+static void sim_close_link(struct mroce_driver *, struct mroce_link *link)
 {
-    (void)driver;
     free(link);
 }
 
@@ -164,10 +163,8 @@ static void sim_transmit(struct mroce_driver *driver, struct mroce_link *link, u
     }
 }
 
-static uint64_t sim_flush(struct mroce_driver *driver, uint64_t now)
+static uint64_t sim_flush(struct mroce_driver *, uint64_t)
 {
-    (void)driver;
-    (void)now;
     return UINT64_MAX;
 }
 
@@ -183,10 +180,8 @@ static unsigned sim_receive(struct mroce_driver *driver, const struct mroce_arri
                                   frame->length, &self->arrival, &destination);
 }
 
-static bool sim_arm(struct mroce_driver *driver, bool armed)
+static bool sim_arm(struct mroce_driver *, bool)
 {
-    (void)driver;
-    (void)armed;
     return true;
 }
 

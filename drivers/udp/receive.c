@@ -3,7 +3,6 @@
 #include "udp/lane.h"
 
 #include <netinet/udp.h>
-#include <stdalign.h>
 #include <stdlib.h>
 
 enum {

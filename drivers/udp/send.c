@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <netinet/udp.h>
-#include <stdalign.h>
 #include <stdlib.h>
 
 enum {
@@ -51,7 +50,7 @@ static struct mroce_udp_batch *create_batch(uint32_t mtu)
 
 static struct mroce_arrival unwrap(const struct mroce_frame *frame, uint16_t udp_port)
 {
-    struct mroce_arrival packet = {0};
+    struct mroce_arrival packet = {};
     struct mroce_address destination;
 
     mroce_envelope_read(frame->bytes, frame->length, MROCE_ENCAP_UDP, udp_port, &packet,
@@ -188,11 +187,10 @@ struct mroce_link *mroce_udp_open_link(struct mroce_driver *driver, unsigned por
     return &link->base;
 }
 
-void mroce_udp_close_link(struct mroce_driver *driver, struct mroce_link *base)
+void mroce_udp_close_link(struct mroce_driver *, struct mroce_link *base)
 {
     struct mroce_udp_link *link = (struct mroce_udp_link *)base;
 
-    (void)driver;
     link->is_closed = true;
     if (!link->backlog)
         free(link);

@@ -22,9 +22,8 @@ enum {
     PORT_CHECK_NS = 20000000,
 };
 
-static uint64_t udp_now(struct mroce_driver *driver)
+static uint64_t udp_now(struct mroce_driver *)
 {
-    (void)driver;
     return mroce_clock_ns(CLOCK_MONOTONIC);
 }
 
@@ -159,7 +158,7 @@ static int explain(int failure, const struct mroce_nic *nic, unsigned port,
 
 static unsigned source_capacity(const struct mroce_udp_nic *nic)
 {
-    struct rlimit descriptors = {0};
+    struct rlimit descriptors = {};
 
     getrlimit(RLIMIT_NOFILE, &descriptors);
     return (unsigned)MROCE_MIN(descriptors.rlim_cur / DESCRIPTOR_SHARE,

@@ -75,8 +75,8 @@ static bool offers_rings(const struct mroce_fabric *fabric, const struct mroce_c
 
 static bool greet(struct mroce_fabric *fabric, struct mroce_cable *cable)
 {
-    struct greeting greeting = {PROTOCOL_VERSION, fabric->adapter.nic.addresses[cable->port], {0}};
-    struct mroce_fds fds = {0};
+    struct greeting greeting = {PROTOCOL_VERSION, fabric->adapter.nic.addresses[cable->port], {}};
+    struct mroce_fds fds = {};
     bool ready = true;
 
     if (offers_rings(fabric, cable)) {
@@ -156,7 +156,7 @@ static bool answer(struct mroce_fabric *fabric, struct mroce_cable *cable,
 static void hear_greeting(struct mroce_fabric *fabric, struct mroce_cable *cable)
 {
     struct greeting greeting;
-    struct mroce_fds fds = {0};
+    struct mroce_fds fds = {};
     ssize_t size = mroce_message_receive(cable->socket, &greeting, sizeof(greeting), &fds);
 
     if (size < 0 && errno == EAGAIN)

@@ -13,7 +13,7 @@ union rights {
 bool mroce_message_send(int socket, const void *bytes, size_t size, const int *fds,
                         unsigned fd_count)
 {
-    union rights rights = {.bytes = {0}};
+    union rights rights = {.bytes = {}};
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)bytes, size}, .msg_iovlen = 1};
 
     if (fd_count) {

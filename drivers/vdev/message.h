@@ -2,7 +2,6 @@
 #ifndef MROCE_VDEV_MESSAGE_H
 #define MROCE_VDEV_MESSAGE_H
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 enum {

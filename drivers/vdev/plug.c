@@ -32,8 +32,7 @@ static const uint64_t features =
 
 static bool reply(int socket, uint32_t request, const void *value)
 {
-    struct mroce_vhost_message message = {
-        request, FLAG_VERSION | FLAG_REPLY, sizeof(uint64_t), {0}};
+    struct mroce_vhost_message message = {request, FLAG_VERSION | FLAG_REPLY, sizeof(uint64_t), {}};
 
     memcpy(message.payload, value, message.size);
     return mroce_message_send(socket, &message, HEADER_SIZE + message.size, NULL, 0);
@@ -47,7 +46,7 @@ static int probe(struct mroce_plug *plug, const char *driver, const char *option
     snprintf(arguments, sizeof(arguments), "%s_mroce%d,%s=/proc/self/fd/%d", driver, plug->line,
              options, plug->line);
     int code = mroce_ethdev_open(&plug->ethdev, arguments);
-    return code ? code : mroce_ethdev_configure(&plug->ethdev, 1, &(struct rte_eth_conf){0});
+    return code ? code : mroce_ethdev_configure(&plug->ethdev, 1, &(struct rte_eth_conf){});
 }
 
 static int start(struct mroce_plug *plug, struct mroce_queue_config queue)
@@ -130,7 +129,7 @@ static bool is_sound(const struct mroce_offer_request *request, const struct mro
 
 static int replay(int socket, const struct mroce_offer *offer, const struct mroce_fds *fds)
 {
-    struct mroce_vhost_message question = {GET_FEATURES, FLAG_VERSION, 0, {0}};
+    struct mroce_vhost_message question = {GET_FEATURES, FLAG_VERSION, 0, {}};
 
     if (offer->count > MROCE_OFFER_MAX_REQUESTS)
         return EPROTO;
@@ -163,7 +162,7 @@ static void close_locked(struct mroce_plug *plug)
 /* A port that runs out of descriptors half way waits for ever, or leaks some. */
 static bool has_spare_descriptors(int any)
 {
-    struct mroce_fds spare = {0};
+    struct mroce_fds spare = {};
 
     while (spare.count < MROCE_MAX_PASSED_FDS &&
            (spare.fds[spare.count] = fcntl(any, F_DUPFD_CLOEXEC, 0)) >= 0)

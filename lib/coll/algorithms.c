@@ -214,7 +214,7 @@ static void reduce_up_tree(const struct slice *slice)
     for (int distance = 1; distance < (int)slice->team.size; distance++) {
         if (parent_of(slice, distance) == slice->topology->rank) {
             mroce_absorb(builder, mroce_team_rank(slice->team, distance), to, sum,
-                         &(struct mroce_span){0});
+                         &(struct mroce_span){});
             sum = to;
         }
     }

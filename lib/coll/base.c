@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static _Thread_local char cause[MROCE_CAUSE_SIZE];
+static thread_local char cause[MROCE_CAUSE_SIZE];
 
 const char *mroce_coll_error(void)
 {
@@ -14,7 +14,7 @@ const char *mroce_coll_error(void)
 
 void mroce_coll_blame(const char *format, ...)
 {
-    char text[MROCE_CAUSE_SIZE] = {0};
+    char text[MROCE_CAUSE_SIZE] = {};
     va_list arguments;
 
     va_start(arguments, format);

@@ -13,7 +13,7 @@ enum {
 };
 
 /* Sets what mroce_coll_error() says, which may be one of the arguments. */
-__attribute__((format(printf, 1, 2))) void mroce_coll_blame(const char *format, ...);
+[[gnu::format(printf, 1, 2)]] void mroce_coll_blame(const char *format, ...);
 /* The same, as an expression whose value is `code`. */
 #define mroce_coll_fail(code, ...) (mroce_coll_blame(__VA_ARGS__), (code))
 /* Blames "cannot ACTION: " and errno's text. Returns errno. */

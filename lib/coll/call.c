@@ -1,7 +1,7 @@
 #include "coll/call.h"
 
 /* Beyond any address space, and small enough that sums and products of counts cannot overflow. */
-#define MAX_COUNT (UINT64_C(1) << 48)
+constexpr uint64_t MAX_COUNT = UINT64_C(1) << 48;
 
 static struct mroce_collective essentials(const struct mroce_collective *given, unsigned rank)
 {

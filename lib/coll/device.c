@@ -55,7 +55,7 @@ static void choose_gid(struct mroce_coll_device *device, int table_length)
 /* Another device's ports are not planes: use its first active one. */
 static int describe_first_port(struct mroce_coll_device *device, unsigned port_count)
 {
-    struct ibv_port_attr port = {0};
+    struct ibv_port_attr port = {};
 
     do {
         if (device->port++ == port_count)
@@ -107,7 +107,7 @@ void mroce_device_close(struct mroce_coll_device *device)
         ibv_dealloc_pd(device->pd);
     if (device->context && device->owns_context)
         ibv_close_device(device->context);
-    *device = (struct mroce_coll_device){0};
+    *device = (struct mroce_coll_device){};
 }
 
 int mroce_device_create_qp(const struct mroce_coll_device *device, struct ibv_qp_init_attr_ex attr,

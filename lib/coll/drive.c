@@ -6,9 +6,10 @@
 
 #include <stdlib.h>
 
-#define SPIN_NS (20 * MROCE_MILLISECOND)           /* after which a waiting rank naps */
-#define FAILURE_FLUSH_NS (200 * MROCE_MILLISECOND) /* for our notices to arrive */
-#define FAREWELL_FLUSH_NS (20 * MROCE_MILLISECOND) /* short, as the peer may have left already */
+constexpr uint64_t SPIN_NS = 20 * MROCE_MILLISECOND;           /* after which a waiting rank naps */
+constexpr uint64_t FAILURE_FLUSH_NS = 200 * MROCE_MILLISECOND; /* for our notices to arrive */
+constexpr uint64_t FAREWELL_FLUSH_NS =
+    20 * MROCE_MILLISECOND; /* short, as the peer may have left already */
 
 enum {
     IDLE_POLLS_PER_TICK = 64,

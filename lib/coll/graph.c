@@ -42,7 +42,7 @@ void mroce_graph_free(struct mroce_graph *graph)
 {
     free(graph->nodes);
     free(graph->edges);
-    *graph = (struct mroce_graph){0};
+    *graph = (struct mroce_graph){};
 }
 
 /* Returns the array, with room for one more unless the builder is then out of memory. */

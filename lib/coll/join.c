@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define DEFAULT_TIMEOUT_NS (60 * MROCE_SECOND)
+constexpr uint64_t DEFAULT_TIMEOUT_NS = 60 * MROCE_SECOND;
 
 struct exchange {
     mroce_exchange_fn *function;
@@ -89,7 +89,7 @@ int mroce_comm_join_meeting(struct mroce_meeting *meeting, struct mroce_comm_con
 
 int mroce_comm_join(const struct mroce_comm_config *config, struct mroce_comm **comm)
 {
-    const struct mroce_comm_config wanted = config ? *config : (struct mroce_comm_config){0};
+    const struct mroce_comm_config wanted = config ? *config : (struct mroce_comm_config){};
     struct mroce_meeting meeting;
     struct mroce_venue venue;
     int code = mroce_launcher_venue(&venue);

@@ -125,14 +125,12 @@ DEFINE_HALF_KERNELS(float16)
 DEFINE_HALF_KERNELS(bfloat16)
 
 #define KERNELS_OF(name)                                                                           \
-    {                                                                                              \
-        {[MROCE_SUM] = sum_##name,                                                                 \
-         [MROCE_PRODUCT] = product_##name,                                                         \
-         [MROCE_MINIMUM] = min_##name,                                                             \
-         [MROCE_MAXIMUM] = max_##name,                                                             \
-         [MROCE_AVERAGE] = sum_##name},                                                            \
-            divide_##name                                                                          \
-    }
+    {{[MROCE_SUM] = sum_##name,                                                                    \
+      [MROCE_PRODUCT] = product_##name,                                                            \
+      [MROCE_MINIMUM] = min_##name,                                                                \
+      [MROCE_MAXIMUM] = max_##name,                                                                \
+      [MROCE_AVERAGE] = sum_##name},                                                               \
+     divide_##name}
 
 const struct mroce_kernels MROCE_KERNELS[MROCE_DATATYPES] = {
     [MROCE_FLOAT32] = KERNELS_OF(float32), [MROCE_FLOAT64] = KERNELS_OF(float64),

@@ -50,7 +50,7 @@ struct mroce_mailbox {
     struct mroce_claim presences[2];
     struct mroce_coll_failure failure;
     uint64_t probe; /* written without an immediate, to learn whether the peer lives */
-    _Alignas(MROCE_COLL_LINE) uint8_t parcels[]; /* an area for each parity */
+    alignas(MROCE_COLL_LINE) uint8_t parcels[]; /* an area for each parity */
 };
 
 static inline size_t mroce_mailbox_size(size_t parcel_area)

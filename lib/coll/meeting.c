@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 /* So that rank 0 gives up first, and can tell the others whom it waited for. */
-#define RELAY_GRACE_NS (2 * MROCE_SECOND)
+constexpr uint64_t RELAY_GRACE_NS = 2 * MROCE_SECOND;
 
 uint64_t mroce_meeting_deadline(uint64_t timeout_ns)
 {

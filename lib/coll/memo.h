@@ -2,7 +2,6 @@
 #ifndef MROCE_COLL_MEMO_H
 #define MROCE_COLL_MEMO_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

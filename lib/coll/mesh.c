@@ -28,11 +28,11 @@ struct card {
     };
 };
 
-_Static_assert(sizeof(struct card) <= sizeof(struct mroce_card), "a card must fit its public form");
+static_assert(sizeof(struct card) <= sizeof(struct mroce_card), "a card must fit its public form");
 
 static void write_card(struct mroce_card *to, const struct card *card)
 {
-    *to = (struct mroce_card){{0}};
+    *to = (struct mroce_card){{}};
     memcpy(to, card, sizeof(*card));
 }
 

@@ -25,7 +25,7 @@ struct mroce_mesh {
     struct mroce_remote {
         uint64_t mailboxes;
         uint32_t rkey;
-    } * remotes;
+    } *remotes;
     uint64_t *groups;
     struct mroce_tag_set tags[MROCE_COLL_MAX_TAGS];
     struct mroce_comm *first; /* on tag 0; it lasts as long as the mesh */

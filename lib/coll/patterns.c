@@ -63,17 +63,16 @@ void mroce_absorb(struct mroce_builder *builder, unsigned peer, struct mroce_spa
 }
 
 void mroce_scatter_direct(struct mroce_builder *builder, struct mroce_team team,
-                          struct mroce_blocks input, const struct mroce_blocks *work,
+                          struct mroce_blocks input, const struct mroce_blocks *,
                           struct mroce_span result)
 {
     struct mroce_span sum = block_at(input, team, 0);
 
-    (void)work;
     for (int distance = 1; distance < (int)team.size; distance++)
         mroce_graph_send(builder, mroce_team_rank(team, distance), block_at(input, team, distance));
     for (int distance = 1; distance < (int)team.size; distance++, sum = result)
         mroce_absorb(builder, mroce_team_rank(team, -distance), result, sum,
-                     &(struct mroce_span){0});
+                     &(struct mroce_span){});
     mroce_graph_copy(builder, result, sum);
 }
 
@@ -83,7 +82,7 @@ void mroce_scatter_ring(struct mroce_builder *builder, struct mroce_team team,
 {
     struct mroce_span sum = block_at(input, team, -1);
     struct mroce_span room = mroce_graph_scratch(builder, input.first.bytes);
-    struct mroce_span sums[2] = {{0}};
+    struct mroce_span sums[2] = {{}};
 
     for (int back = 2; back <= (int)team.size; back++) {
         struct mroce_span own = block_at(input, team, -back);
@@ -110,7 +109,7 @@ void mroce_scatter_halving(struct mroce_builder *builder, struct mroce_team team
 {
     size_t each = input.first.bytes;
     struct mroce_blocks sums = input, next = {input.first, each, input.extent, input.order};
-    struct mroce_span room = {0};
+    struct mroce_span room = {};
 
     if (work)
         next = *work;

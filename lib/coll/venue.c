@@ -33,9 +33,8 @@ static int open_socket(const struct addrinfo *address)
     return fd;
 }
 
-static int listen_at(int fd, const struct addrinfo *address, uint64_t deadline)
+static int listen_at(int fd, const struct addrinfo *address, uint64_t)
 {
-    (void)deadline;
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     /* A stranger that connects and says nothing must not hold up the ranks behind it. */
     set_option(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, SILENCE_S);

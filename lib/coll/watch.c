@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
-#define FIRST_ROLL_CALL_NS (100 * MROCE_MILLISECOND)
-#define ROLL_CALL_NS (500 * MROCE_MILLISECOND)
-#define DEFAULT_TIMEOUT_NS (600 * MROCE_SECOND)
-#define FAREWELL_TIMEOUT_NS (2 * MROCE_SECOND)
+constexpr uint64_t FIRST_ROLL_CALL_NS = 100 * MROCE_MILLISECOND;
+constexpr uint64_t ROLL_CALL_NS = 500 * MROCE_MILLISECOND;
+constexpr uint64_t DEFAULT_TIMEOUT_NS = 600 * MROCE_SECOND;
+constexpr uint64_t FAREWELL_TIMEOUT_NS = 2 * MROCE_SECOND;
 
 enum {
     CLAIM_TEXT_SIZE = 100,
@@ -42,7 +42,7 @@ static void spread(struct mroce_comm *comm, const struct mroce_coll_failure *fai
 /* Fails with mroce_coll_error(). */
 static void fail(struct mroce_comm *comm, int code)
 {
-    struct mroce_coll_failure failure = {comm->claim.call, code, {0}};
+    struct mroce_coll_failure failure = {comm->claim.call, code, {}};
 
     memcpy(failure.cause, mroce_coll_error(), sizeof(failure.cause));
     spread(comm, &failure);

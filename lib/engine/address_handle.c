@@ -37,12 +37,11 @@ const char *mroce_destination_problem(const struct ibv_ah_attr *attr)
     return NULL;
 }
 
-unsigned mroce_address_handle_resolve(struct mroce_host *host, const struct ibv_ah *ah,
+unsigned mroce_address_handle_resolve(struct mroce_host *, const struct ibv_ah *ah,
                                       struct mroce_address *remote)
 {
     const struct handle *handle = mroce_owner_of(ah, struct handle, verbs);
 
-    (void)host;
     *remote = handle->remote;
     return handle->port;
 }

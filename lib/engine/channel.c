@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 /* About what sleeping and being woken through the progress thread would cost. */
-#define POLL_BEFORE_SLEEP_NS (30 * MROCE_MICROSECOND)
+constexpr uint64_t POLL_BEFORE_SLEEP_NS = 30 * MROCE_MICROSECOND;
 /* Packets prolong the polling, though they may be for others and a signal cannot interrupt it. */
-#define POLL_LIMIT_NS MROCE_MILLISECOND
+constexpr uint64_t POLL_LIMIT_NS = MROCE_MILLISECOND;
 
 enum {
     READS_WITHOUT_WAITING = 16, /* in a row suggest that the reader waits in poll() instead */

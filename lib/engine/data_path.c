@@ -16,8 +16,8 @@ static bool is_polled(const struct mroce_lane *lane)
 }
 
 /* A request may have been refused for a list that cannot be read. */
-static __attribute__((cold, noinline)) void log_excess_length(const struct mroce_queue_pair *qp,
-                                                              const struct ibv_send_wr *wr)
+[[gnu::cold, gnu::noinline]] static void log_excess_length(const struct mroce_queue_pair *qp,
+                                                           const struct ibv_send_wr *wr)
 {
     if (wr->sg_list && (uint32_t)wr->num_sge <= qp->cap.max_send_sge)
         mroce_queue_pair_allows_length(qp, wr);

@@ -66,7 +66,7 @@ struct mroce_engine {
     _Atomic uint16_t drained;
 
     unsigned lane_count;
-    _Alignas(MROCE_CACHE_LINE) struct mroce_lane_report lane_reports[MROCE_MAX_LANES];
+    alignas(MROCE_CACHE_LINE) struct mroce_lane_report lane_reports[MROCE_MAX_LANES];
     struct mroce_lane lanes[];
 };
 
@@ -83,8 +83,8 @@ void *mroce_engine_allocate(const struct mroce_engine *engine, size_t size);
 void mroce_engine_free(const struct mroce_engine *engine, void *memory, size_t size);
 
 /* One line on stderr, after the device's name. */
-__attribute__((format(printf, 2, 3))) void mroce_engine_log(const struct mroce_engine *engine,
-                                                            const char *format, ...);
+[[gnu::format(printf, 2, 3)]] void mroce_engine_log(const struct mroce_engine *engine,
+                                                    const char *format, ...);
 
 /* Whether `count` is within `limit`. If not, logs both, with `what` they count. */
 bool mroce_engine_allows(const struct mroce_engine *engine, uint64_t count, uint64_t limit,

@@ -7,9 +7,9 @@
 #include <stdint.h>
 #include <time.h>
 
-#define MROCE_MICROSECOND UINT64_C(1000)
-#define MROCE_MILLISECOND UINT64_C(1000000)
-#define MROCE_SECOND UINT64_C(1000000000)
+constexpr uint64_t MROCE_MICROSECOND = 1'000;
+constexpr uint64_t MROCE_MILLISECOND = 1'000'000;
+constexpr uint64_t MROCE_SECOND = 1'000'000'000;
 
 static inline struct timespec mroce_timespec(uint64_t ns)
 {

@@ -4,8 +4,8 @@
 #include "engine/inspect.h"
 
 /* Polling keeps our own waking up out of the round trip that is measured. */
-#define POLL_NS MROCE_MILLISECOND
-#define NAP_NS (100 * MROCE_MICROSECOND)
+constexpr uint64_t POLL_NS = MROCE_MILLISECOND;
+constexpr uint64_t NAP_NS = 100 * MROCE_MICROSECOND;
 
 struct mroce_echo_wait {
     LIST_ENTRY(mroce_echo_wait) link;

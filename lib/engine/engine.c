@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 /* exit() may be called from a signal handler that has interrupted a verb. */
-#define FINISH_PATIENCE_NS (200 * MROCE_MILLISECOND)
-#define FINISH_RETRY_NS (20 * MROCE_MICROSECOND)
+constexpr uint64_t FINISH_PATIENCE_NS = 200 * MROCE_MILLISECOND;
+constexpr uint64_t FINISH_RETRY_NS = 20 * MROCE_MICROSECOND;
 
 /* A threaded engine has whole pages to itself, so that a fork can wipe them. */
 static size_t engine_alignment(bool stepped)

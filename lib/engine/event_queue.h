@@ -7,7 +7,6 @@
 
 #include <infiniband/verbs.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <sys/queue.h>
 
 /* What events are about. It may be destroyed only once each one delivered is acknowledged. */

@@ -25,7 +25,7 @@ struct mroce_batch {
     size_t stride;
     struct slot *current;
     /* One more than the send queue holds: requests that do not fit are built there, and lost. */
-    _Alignas(struct slot) uint8_t slots[];
+    alignas(struct slot) uint8_t slots[];
 };
 
 static struct mroce_queue_pair *qp_of(struct ibv_qp_ex *extended)
@@ -145,21 +145,18 @@ static void wr_send_inv(struct ibv_qp_ex *qp, uint32_t rkey)
     begin(qp, IBV_WR_SEND_WITH_INV)->invalidate_rkey = rkey;
 }
 
-static void wr_send_tso(struct ibv_qp_ex *qp, void *header, uint16_t header_size, uint16_t mss)
+static void wr_send_tso(struct ibv_qp_ex *qp, void *, uint16_t, uint16_t)
 {
-    (void)header, (void)header_size, (void)mss;
     begin(qp, IBV_WR_TSO);
 }
 
-static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, const void *data)
+static void wr_atomic_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address, const void *)
 {
-    (void)data;
     begin_rdma(qp, IBV_WR_ATOMIC_WRITE, rkey, address);
 }
 
-static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t number)
+static void wr_set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t)
 {
-    (void)number;
     fail(qp_of(qp)->batch, EOPNOTSUPP);
 }
 
@@ -294,7 +291,7 @@ static uint64_t operations_of(enum ibv_qp_type type)
 
 int mroce_batch_create(struct mroce_queue_pair *qp, uint64_t operations)
 {
-    const size_t alignment = _Alignof(struct slot);
+    const size_t alignment = alignof(struct slot);
     size_t stride = sizeof(struct slot) + qp->cap.max_send_sge * sizeof(struct ibv_sge) +
                     (qp->cap.max_inline_data + alignment - 1) / alignment * alignment;
 

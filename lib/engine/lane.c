@@ -7,8 +7,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define LINK_PATIENCE_NS (25 * MROCE_MILLISECOND)
-#define LINK_NAP_NS (200 * MROCE_MICROSECOND)
+constexpr uint64_t LINK_PATIENCE_NS = 25 * MROCE_MILLISECOND;
+constexpr uint64_t LINK_NAP_NS = 200 * MROCE_MICROSECOND;
 
 /* Comes before every other call to the driver, which would end its loan. */
 static void submit_frames(struct mroce_lane *lane)

@@ -22,7 +22,7 @@ struct mroce_staging {
 };
 
 struct mroce_lane {
-    _Alignas(MROCE_CACHE_LINE) struct mroce_lock lock;
+    alignas(MROCE_CACHE_LINE) struct mroce_lock lock;
     struct mroce_transport *transport; /* NULL in a forked child */
     struct mroce_driver *driver;
     uint64_t now; /* when the clock was last read */

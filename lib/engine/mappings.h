@@ -2,7 +2,6 @@
 #ifndef MROCE_ENGINE_MAPPINGS_H
 #define MROCE_ENGINE_MAPPINGS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Returns a descriptor for mroce_mappings_check(), or -1 with errno. */

@@ -7,10 +7,7 @@ struct field {
     uint16_t offset, size;
 };
 
-#define FIELD(type, name)                                                                          \
-    {                                                                                              \
-#name, offsetof(type, name), sizeof(((type *)NULL)->name)                                  \
-    }
+#define FIELD(type, name) {#name, offsetof(type, name), sizeof(((type *)NULL)->name)}
 #define QP_COUNTER(name, help) FIELD(struct mroce_qp_counters, name),
 #define DEVICE_COUNTER(name, help) FIELD(struct mroce_device_counters, name),
 #define QP_FIELD(name) FIELD(struct mroce_qp_status, name)
@@ -20,7 +17,7 @@ enum {
     QP_COUNTER_COUNT = sizeof(struct mroce_qp_counters) / sizeof(uint64_t),
 };
 
-_Static_assert(offsetof(struct mroce_device_counters, qps) == 0, "one table serves both");
+static_assert(offsetof(struct mroce_device_counters, qps) == 0, "one table serves both");
 static const struct field counters[] = {MROCE_QP_COUNTERS(QP_COUNTER)
                                             MROCE_DEVICE_COUNTERS(DEVICE_COUNTER)};
 

@@ -9,7 +9,6 @@
 #define MROCE_ENGINE_PLACEMENT_H
 
 #include <sched.h>
-#include <stdbool.h>
 
 /* Starts as zeros, and belongs to one thread, whose affinity alone it changes. */
 struct mroce_placement {

@@ -3,11 +3,11 @@
 #include "clock.h"
 #include "engine/duration.h"
 
-#define IDLE_WINDOW_NS (500 * MROCE_MICROSECOND)
+constexpr uint64_t IDLE_WINDOW_NS = 500 * MROCE_MICROSECOND;
 /* A thread that runs on another core is charged only at its clock ticks, up to 10 ms apart. */
-#define BUSY_WINDOW_NS (12 * MROCE_MILLISECOND)
+constexpr uint64_t BUSY_WINDOW_NS = 12 * MROCE_MILLISECOND;
 /* An older sample says nothing about the present. */
-#define STALE_NS (2 * BUSY_WINDOW_NS)
+constexpr uint64_t STALE_NS = 2 * BUSY_WINDOW_NS;
 
 bool mroce_program_is_idle(struct mroce_program_load *load, uint64_t now)
 {

@@ -2,7 +2,6 @@
 #ifndef MROCE_ENGINE_PROGRAM_LOAD_H
 #define MROCE_ENGINE_PROGRAM_LOAD_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Starts as zeros, and belongs to one thread. */

@@ -5,16 +5,16 @@
 #include <sys/timerfd.h>
 
 /* A handover that fails strands packets for one watch, so the longest tenure keeps that rare. */
-#define TENURE_MIN_NS (100 * MROCE_MICROSECOND)
-#define TENURE_MAX_NS (25 * MROCE_MILLISECOND)
-#define TENURE_BEFORE_SLEEP_NS (2 * MROCE_MILLISECOND)
-#define LASTING_HANDOVER_NS (2 * MROCE_MILLISECOND)
+constexpr uint64_t TENURE_MIN_NS = 100 * MROCE_MICROSECOND;
+constexpr uint64_t TENURE_MAX_NS = 25 * MROCE_MILLISECOND;
+constexpr uint64_t TENURE_BEFORE_SLEEP_NS = 2 * MROCE_MILLISECOND;
+constexpr uint64_t LASTING_HANDOVER_NS = 2 * MROCE_MILLISECOND;
 
-#define YIELD_AFTER_MIN_NS 300
-#define YIELD_AFTER_MAX_NS (30 * MROCE_MICROSECOND)
-#define YIELD_GRACE_NS (3 * MROCE_MILLISECOND)
+constexpr uint64_t YIELD_AFTER_MIN_NS = 300;
+constexpr uint64_t YIELD_AFTER_MAX_NS = 30 * MROCE_MICROSECOND;
+constexpr uint64_t YIELD_GRACE_NS = 3 * MROCE_MILLISECOND;
 /* A shorter yield found nobody waiting for the core. */
-#define USEFUL_YIELD_MIN_NS (2 * MROCE_MICROSECOND)
+constexpr uint64_t USEFUL_YIELD_MIN_NS = 2 * MROCE_MICROSECOND;
 
 enum {
     UNAIDED_BURSTS_FOR_HANDOVER = 64,

@@ -15,15 +15,14 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 /* How soon the thread first looks in on callers who poll, and how seldom at most. */
-#define MROCE_WATCH_MIN_NS (50 * MROCE_MICROSECOND)
-#define MROCE_WATCH_MAX_NS MROCE_MILLISECOND
+constexpr uint64_t MROCE_WATCH_MIN_NS = 50 * MROCE_MICROSECOND;
+constexpr uint64_t MROCE_WATCH_MAX_NS = MROCE_MILLISECOND;
 /* Polls further apart have the program's own work between them. */
-#define MROCE_POLL_GAP_NS (10 * MROCE_MICROSECOND)
+constexpr uint64_t MROCE_POLL_GAP_NS = 10 * MROCE_MICROSECOND;
 /* A longer yield found somebody who hogs the core. */
-#define MROCE_USEFUL_YIELD_MAX_NS (500 * MROCE_MICROSECOND)
+constexpr uint64_t MROCE_USEFUL_YIELD_MAX_NS = 500 * MROCE_MICROSECOND;
 
 struct mroce_lane;
 

@@ -11,14 +11,14 @@
 #include <unistd.h>
 
 /* With the program idle, the thread polls on for this long after the last packet. */
-#define LINGER_NS (50 * MROCE_MICROSECOND)
+constexpr uint64_t LINGER_NS = 50 * MROCE_MICROSECOND;
 /* A yield that a busy thread prolongs strands packets, so none is risked for this long after. */
-#define YIELD_BAN_NS (25 * MROCE_MILLISECOND)
+constexpr uint64_t YIELD_BAN_NS = 25 * MROCE_MILLISECOND;
 /* A program that made a call this recently counts as running. */
-#define RECENT_CALL_NS (300 * MROCE_MICROSECOND)
+constexpr uint64_t RECENT_CALL_NS = 300 * MROCE_MICROSECOND;
 /* For ports that cannot interrupt and for full links. The longest keeps an idle device cheap. */
-#define BACKOFF_MIN_NS (20 * MROCE_MICROSECOND)
-#define BACKOFF_MAX_NS (4 * MROCE_MILLISECOND)
+constexpr uint64_t BACKOFF_MIN_NS = 20 * MROCE_MICROSECOND;
+constexpr uint64_t BACKOFF_MAX_NS = 4 * MROCE_MILLISECOND;
 
 enum {
     WAKE_EVENTS = 64,

@@ -85,7 +85,7 @@ static int query_device_ex(struct ibv_context *context,
                            const struct ibv_query_device_ex_input *input,
                            struct ibv_device_attr_ex *attr, size_t size)
 {
-    struct ibv_device_attr_ex full = {0};
+    struct ibv_device_attr_ex full = {};
 
     if ((input && input->comp_mask) || size < sizeof(full.orig_attr))
         return mroce_status(EINVAL);
@@ -173,7 +173,7 @@ int mroce_query_gid_ex(struct ibv_context *context, uint32_t port_num, uint32_t 
 
 int mroce_query_gid(struct ibv_context *context, uint8_t port_num, int index, union ibv_gid *gid)
 {
-    struct ibv_gid_entry entry = {0};
+    struct ibv_gid_entry entry = {};
     int error = mroce_query_gid_ex(context, port_num, (uint32_t)index, &entry, 0, sizeof(entry));
 
     if (error && error != ENODATA)

@@ -155,7 +155,7 @@ static int move(struct mroce_verbs_connection *connection, enum ibv_qp_state sta
     if (error)
         return error;
     if (state == IBV_QPS_RESET) {
-        connection->attr = (struct ibv_qp_attr){0};
+        connection->attr = (struct ibv_qp_attr){};
         forget_pairing(connection);
     } else if (state == IBV_QPS_RTR && connection->pairing) {
         settle_destination(connection);
@@ -261,9 +261,8 @@ int mroce_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask,
 }
 
 /* Even on RC only a write's last bytes are sure to show last, not every byte in turn. */
-int mroce_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags)
+int mroce_query_qp_data_in_order(struct ibv_qp *, enum ibv_wr_opcode, uint32_t)
 {
-    (void)qp, (void)opcode, (void)flags;
     return 0;
 }
 

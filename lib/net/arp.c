@@ -39,7 +39,7 @@ static void send_arp(const struct mroce_station_config *config, uint16_t operati
                      const struct mroce_address *sender, const struct mroce_address *target,
                      const struct mroce_mac *peer)
 {
-    uint8_t arp[ARP_SIZE] = {0};
+    uint8_t arp[ARP_SIZE] = {};
 
     memcpy(arp, ipv4_over_ethernet, sizeof(ipv4_over_ethernet));
     mroce_store16(arp + OPERATION, operation);
@@ -54,7 +54,7 @@ static void send_arp(const struct mroce_station_config *config, uint16_t operati
 
 static void probe(const struct mroce_station_config *config)
 {
-    send_arp(config, ARP_REQUEST, &(struct mroce_address){{0}}, &config->address.address,
+    send_arp(config, ARP_REQUEST, &(struct mroce_address){{}}, &config->address.address,
              &broadcast);
 }
 

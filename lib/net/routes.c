@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#define MILLISECONDS UINT64_C(1000000)
+constexpr uint64_t MILLISECONDS = 1'000'000;
 
 enum {
     MAX_UNANSWERED = 10,
@@ -140,7 +140,7 @@ static void ask(struct mroce_ip_routes *routes, struct route *neighbour, uint64_
         enter(routes, neighbour, ASKING, now);
         return;
     }
-    set_next_hop(routes, neighbour, &(struct mroce_mac){{0}}, MROCE_IP_ROUTE_UNREACHABLE);
+    set_next_hop(routes, neighbour, &(struct mroce_mac){{}}, MROCE_IP_ROUTE_UNREACHABLE);
     enter(routes, neighbour, MISSING, now);
 }
 

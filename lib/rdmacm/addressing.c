@@ -41,7 +41,7 @@ static int bind_port(struct mroce_cm_id *id, const struct sockaddr *address,
 
     int error = mroce_cm_port_bind(id, fabric);
     if (error)
-        id->cm.route.addr.src_storage = (struct sockaddr_storage){0};
+        id->cm.route.addr.src_storage = (struct sockaddr_storage){};
     return error;
 }
 
@@ -58,7 +58,7 @@ static int bind_wildcard(struct mroce_cm_id *id, struct sockaddr *address)
     error = mroce_cm_real_bind_addr(id, &id->cm.route.addr.src_addr);
     if (error) {
         mroce_cm_port_release(id);
-        id->cm.route.addr.src_storage = (struct sockaddr_storage){0};
+        id->cm.route.addr.src_storage = (struct sockaddr_storage){};
     }
     return error;
 }

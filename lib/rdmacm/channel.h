@@ -3,7 +3,6 @@
 #define MROCE_RDMACM_CHANNEL_H
 
 #include <rdma/rdma_cma.h>
-#include <stdbool.h>
 #include <sys/queue.h>
 
 struct mroce_cm_event {

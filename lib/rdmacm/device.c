@@ -101,10 +101,8 @@ bool mroce_cm_has_neighbour(const struct mroce_settings *settings,
     return port_on_subnet(settings, address);
 }
 
-bool mroce_cm_is_default_fabric(const struct mroce_settings *settings,
-                                const struct mroce_address *address)
+bool mroce_cm_is_default_fabric(const struct mroce_settings *settings, const struct mroce_address *)
 {
-    (void)address;
     return settings->driver == MROCE_DRIVER_VDEV;
 }
 
@@ -117,7 +115,7 @@ bool mroce_cm_may_route(const struct mroce_settings *settings, const struct mroc
 
 struct mroce_address mroce_cm_device_gid(const struct mroce_cm_device *device, uint8_t port_num)
 {
-    union ibv_gid gid = {{0}};
+    union ibv_gid gid = {{}};
     struct mroce_address address;
 
     ibv_query_gid(device->context, port_num, 0, &gid);

@@ -71,11 +71,12 @@ static int leave(int error)
 #define ID_CALL_AS(verb, ours, parameters, ...)                                                    \
     MROCE_EXPORT int rdma_##verb parameters                                                        \
     {                                                                                              \
-        return DISPATCH(id->channel, MROCE_CM_REAL(rdma_##verb, id, ##__VA_ARGS__),                \
-                        ours(mroce_cm_id_of(id), ##__VA_ARGS__));                                  \
+        return DISPATCH(id->channel, MROCE_CM_REAL(rdma_##verb, id __VA_OPT__(, ) __VA_ARGS__),    \
+                        ours(mroce_cm_id_of(id) __VA_OPT__(, ) __VA_ARGS__));                      \
     }
 
-#define ID_CALL(verb, parameters, ...) ID_CALL_AS(verb, mroce_cm_##verb, parameters, ##__VA_ARGS__)
+#define ID_CALL(verb, parameters, ...)                                                             \
+    ID_CALL_AS(verb, mroce_cm_##verb, parameters __VA_OPT__(, ) __VA_ARGS__)
 
 #define ID_DESTRUCTOR(verb)                                                                        \
     MROCE_EXPORT void rdma_##verb(struct rdma_cm_id *id)                                           \

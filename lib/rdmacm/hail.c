@@ -76,7 +76,7 @@ bool mroce_cm_hail_receive(int socket, struct mroce_cm_message *hail)
 {
     uint8_t bytes[MROCE_CM_MESSAGE_MAX];
     /* Credentials come first and fill it, so no descriptor can be passed in. */
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
     struct iovec vector = {bytes, sizeof(bytes)};
     struct msghdr header = {.msg_iov = &vector,
                             .msg_iovlen = 1,

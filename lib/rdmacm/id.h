@@ -8,7 +8,6 @@
 #include "rdmacm/manager.h"
 
 #include <rdma/rdma_cma.h>
-#include <stdbool.h>
 #include <sys/queue.h>
 
 struct mroce_cm_id;

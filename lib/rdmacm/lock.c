@@ -4,8 +4,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static _Thread_local int cancel_state;
-static _Thread_local bool is_locked_here;
+static thread_local int cancel_state;
+static thread_local bool is_locked_here;
 
 void mroce_cm_lock(void)
 {

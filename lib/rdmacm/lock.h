@@ -2,7 +2,6 @@
 #ifndef MROCE_RDMACM_LOCK_H
 #define MROCE_RDMACM_LOCK_H
 
-#include <stdbool.h>
 #include <time.h>
 
 /* The thread cannot be cancelled while it holds the lock. */

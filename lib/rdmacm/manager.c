@@ -11,12 +11,11 @@
 static int epoll_fd = -1;
 
 /* Events are taken under the lock, so that none is of a watcher that has gone. */
-static void *run(void *unused)
+static void *run(void *)
 {
     struct pollfd any = {.fd = epoll_fd, .events = POLLIN};
     struct epoll_event event;
 
-    (void)unused;
     while (poll(&any, 1, -1) < 0 || any.revents == POLLIN) {
         mroce_cm_lock();
         if (epoll_wait(epoll_fd, &event, 1, 0) > 0) {

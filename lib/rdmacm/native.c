@@ -27,7 +27,7 @@ void mroce_cm_native_attach(struct mroce_cm_id *id, struct mroce_cm_device *devi
                             uint8_t port_num)
 {
     struct rdma_ib_addr *address = &id->cm.route.addr.addr.ibaddr;
-    struct ibv_port_attr port = {0};
+    struct ibv_port_attr port = {};
 
     id->backend = &mroce_cm_native_backend;
     id->native.device = device;
@@ -163,11 +163,10 @@ int mroce_cm_native_listen(struct mroce_cm_id *id, int backlog)
     return error;
 }
 
-static int native_resolve_route(struct mroce_cm_id *id, int timeout_ms)
+static int native_resolve_route(struct mroce_cm_id *id, int)
 {
     struct rdma_cm_event event = {.id = &id->cm, .event = RDMA_CM_EVENT_ROUTE_RESOLVED};
 
-    (void)timeout_ms;
     if (!id->native.is_resolved || id->cm.route.num_paths)
         return EINVAL;
     set_route(id);

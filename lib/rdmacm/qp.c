@@ -269,7 +269,7 @@ static int query_request(struct mroce_cm_id *id, struct ibv_qp_attr *wanted)
 int mroce_cm_accept(struct mroce_cm_id *id, struct rdma_conn_param *param)
 {
     bool is_connected = !mroce_cm_is_datagram(id);
-    struct ibv_qp_attr wanted = {0};
+    struct ibv_qp_attr wanted = {};
     struct rdma_conn_param settled;
 
     if (!id->backend || (!param && !id->cm.qp))

@@ -7,13 +7,14 @@
 
 #include <fcntl.h>
 
-_Thread_local unsigned mroce_cm_real_depth;
+thread_local unsigned mroce_cm_real_depth;
 
 static struct rdma_event_channel *twins_channel;
 static bool has_looked;
 
 /* Calls the real library on the id's twin, and gives an errno. */
-#define ON_TWIN(name, id, ...) (MROCE_CM_REAL(name, (id)->real, ##__VA_ARGS__) ? errno : mirror(id))
+#define ON_TWIN(name, id, ...)                                                                     \
+    (MROCE_CM_REAL(name, (id)->real __VA_OPT__(, ) __VA_ARGS__) ? errno : mirror(id))
 
 static bool is_real(const struct mroce_cm_id *id)
 {
@@ -64,11 +65,10 @@ static void pass_on(const struct rdma_cm_event *event)
     mroce_cm_channel_report(&copy);
 }
 
-static void pass_on_events(void *unused)
+static void pass_on_events(void *)
 {
     struct rdma_cm_event *event;
 
-    (void)unused;
     while (MROCE_CM_REAL(rdma_get_cm_event, twins_channel, &event) == 0) {
         struct rdma_cm_id *refused = NULL;
 

@@ -9,12 +9,12 @@
 #include "verbs/stand_in.h"
 
 /* The real library calls its own exports, which are ours. While this is set, they go back. */
-extern _Thread_local unsigned mroce_cm_real_depth;
+extern thread_local unsigned mroce_cm_real_depth;
 
 #define MROCE_CM_REAL(name, ...)                                                                   \
     ({                                                                                             \
         mroce_cm_real_depth++;                                                                     \
-        __auto_type real_result = MROCE_REAL(name)(__VA_ARGS__);                                   \
+        auto real_result = MROCE_REAL(name)(__VA_ARGS__);                                          \
         mroce_cm_real_depth--;                                                                     \
         real_result;                                                                               \
     })

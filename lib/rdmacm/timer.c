@@ -28,9 +28,8 @@ static void set(uint64_t ms)
     timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &timer, NULL);
 }
 
-static void expire(void *unused)
+static void expire(void *)
 {
-    (void)unused;
     set(0);
     next_deadline_ms = UINT64_MAX;
     on_expiry();

@@ -21,5 +21,5 @@ const struct mroce_sim_builtin mroce_sim_builtins[] = {
     {"long-haul", "pairs 1 ms and 5 ms apart share a 100 Gbit/s link",
      SET("topology=sites", "hosts=4", "site_hosts=2,1,1", "long_haul=500us,2ms",
          "long_haul_gbps=100", "buffer=32MiB", "tx_flows=256", "duration=2s", "warmup=1s")},
-    {0},
+    {},
 };

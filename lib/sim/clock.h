@@ -2,12 +2,11 @@
 #ifndef MROCE_SIM_CLOCK_H
 #define MROCE_SIM_CLOCK_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
-#define MROCE_PS_PER_NS UINT64_C(1000)
-#define MROCE_NS_PER_US 1e3
-#define MROCE_SIM_NEVER UINT64_MAX
+constexpr uint64_t MROCE_PS_PER_NS = 1'000;
+constexpr double MROCE_NS_PER_US = 1e3;
+constexpr uint64_t MROCE_SIM_NEVER = UINT64_MAX;
 
 /* Lives in its owner, and is pending at most once. */
 struct mroce_sim_event {

@@ -149,11 +149,11 @@ bool mroce_sim_choose_verifying(struct mroce_sim_cluster *cluster, double bytes)
 double mroce_sim_efficiency(const struct mroce_sim_cluster *cluster, enum mroce_opcode opcode)
 {
     const struct mroce_driver_config *device = cluster->nics.config;
-    const struct mroce_address address = mroce_address_from_ipv4(&(uint32_t){0});
+    const struct mroce_address address = mroce_address_from_ipv4(&(uint32_t){});
     const struct mroce_endpoints endpoints = {device->encapsulation, .source = address};
     const struct mroce_packet packet = {.opcode = (uint8_t)opcode, .payload_size = device->mtu};
     struct mroce_envelope envelope;
-    uint8_t bytes[MROCE_SIM_MAX_FRAME] = {0};
+    uint8_t bytes[MROCE_SIM_MAX_FRAME] = {};
 
     mroce_envelope_prepare(&envelope, &endpoints);
     uint8_t *end = mroce_packet_begin(&packet, bytes) + device->mtu;

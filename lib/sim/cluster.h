@@ -62,8 +62,8 @@ bool mroce_sim_collective_open(struct mroce_sim_cluster *cluster, char error[MRO
 
 /* For workloads. */
 
-__attribute__((format(printf, 2, 3))) void mroce_sim_count_error(struct mroce_sim_cluster *cluster,
-                                                                 const char *format, ...);
+[[gnu::format(printf, 2, 3)]] void mroce_sim_count_error(struct mroce_sim_cluster *cluster,
+                                                         const char *format, ...);
 /* Whether to compare payloads, given the memory that it would take. Notes that in the result. */
 bool mroce_sim_choose_verifying(struct mroce_sim_cluster *cluster, double bytes);
 double mroce_sim_efficiency(const struct mroce_sim_cluster *cluster, enum mroce_opcode opcode);

@@ -138,7 +138,7 @@ static void report(struct mroce_sim_workload *workload)
     struct collective *self = (struct collective *)workload;
     struct mroce_sim_result *result = self->cluster->result;
     double times_us[MROCE_COLL_MAX_RANKS];
-    struct mroce_sim_jain jain = {0};
+    struct mroce_sim_jain jain = {};
     size_t count = 0;
 
     for (unsigned rank = 0; rank < self->size; rank++) {

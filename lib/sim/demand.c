@@ -58,7 +58,7 @@ static void plan(struct mroce_sim_demand *demand, struct mroce_sim_cluster *clus
     const struct mroce_sim_scenario *scenario = cluster->scenario;
     unsigned hosts = scenario->network.hosts;
     bool alltoall = scenario->workload == MROCE_SIM_ALLTOALL;
-    uint16_t shuffled[MROCE_SIM_MAX_HOSTS] = {0};
+    uint16_t shuffled[MROCE_SIM_MAX_HOSTS] = {};
     double total_popularity = 0;
 
     assert(hosts >= 2);

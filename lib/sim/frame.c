@@ -2,7 +2,6 @@
 
 #include "wire/bytes.h"
 
-#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -7,7 +7,6 @@
 #ifndef MROCE_SIM_FRAME_H
 #define MROCE_SIM_FRAME_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define TOLERANCE 0.2
+constexpr double TOLERANCE = 0.2;
 
 enum {
     LOOKS_PER_ROUND_TRIP = 20,

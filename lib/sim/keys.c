@@ -11,8 +11,8 @@
     {                                                                                              \
         __VA_ARGS__, NULL                                                                          \
     }
-#define SECOND 1e9
-#define GIB 0x1p30
+constexpr double SECOND = 1e9;
+constexpr double GIB = 0x1p30;
 
 static const char *const spaces = " \t";
 
@@ -140,7 +140,7 @@ static bool parse_change(struct mroce_sim_change *change, char *text, char error
 {
     const struct mroce_key time = {"time", MROCE_KEY_DURATION, CHANGE(time_ns), .max = 60 * SECOND};
 
-    *change = (struct mroce_sim_change){0};
+    *change = (struct mroce_sim_change){};
     if (!set_word(&time, change, &text, error) || !parse_action(change, &text, error))
         return false;
     for (const char *word; *(word = next_word(&text));)
@@ -245,6 +245,6 @@ const struct mroce_key mroce_sim_keys[] = {
     {"verify", MROCE_KEY_CHOICE, FIELD(verify), "auto", CHOICES("auto", "on", "off"),
      .help = "Compare the payload; auto does while that takes at most 256MiB"},
     {"seed", MROCE_KEY_COUNT, FIELD(seed), "1", .help = "The same seed gives the same run"},
-    {0},
+    {},
 };
 // clang-format on

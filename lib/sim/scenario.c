@@ -17,7 +17,7 @@ static const char *const hardware_keys[] = {"driver", "address", "port",  "gatew
 
 void mroce_sim_scenario_init(struct mroce_sim_scenario *scenario)
 {
-    *scenario = (struct mroce_sim_scenario){0};
+    *scenario = (struct mroce_sim_scenario){};
     mroce_settings_init(&scenario->settings);
     mroce_keys_init(mroce_sim_keys, scenario);
 }

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#define TIME_LIMIT_NS UINT64_C(3600000000000)
+constexpr uint64_t TIME_LIMIT_NS = 3'600'000'000'000;
 
 enum {
     MOST_QPS_SAMPLED = 1 << 24, /* in a run: each sample reads the counters of every QP */
@@ -28,7 +28,7 @@ static void count_all(struct run *run)
     uint64_t *sum = (uint64_t *)&run->result->counters;
     struct mroce_device_counters counters;
 
-    run->result->counters = (struct mroce_device_counters){0};
+    run->result->counters = (struct mroce_device_counters){};
     for (unsigned host = 0; host < run->cluster.scenario->network.hosts; host++) {
         mroce_engine_count(run->cluster.hosts[host].engine, &counters);
         for (size_t i = 0; i < sizeof(counters) / sizeof(*sum); i++)

@@ -34,7 +34,7 @@ static double percentile(const double *sorted, size_t count, size_t percent)
 struct mroce_sim_spread mroce_sim_spread_of(double *values, size_t count)
 {
     if (!count)
-        return (struct mroce_sim_spread){0};
+        return (struct mroce_sim_spread){};
     qsort(values, count, sizeof(*values), compare);
     return (struct mroce_sim_spread){
         .count = count,

@@ -157,7 +157,7 @@ static void report(struct mroce_sim_workload *workload)
 {
     struct transfers *self = (struct transfers *)workload;
     struct mroce_sim_result *result = self->cluster->result;
-    struct mroce_sim_jain jain = {0};
+    struct mroce_sim_jain jain = {};
 
     for (size_t i = 0; i < self->demand.count; i++) {
         struct mroce_sim_transfer *transfer = &self->demand.transfers[i];

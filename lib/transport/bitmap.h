@@ -2,7 +2,6 @@
 #ifndef MROCE_TRANSPORT_BITMAP_H
 #define MROCE_TRANSPORT_BITMAP_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 enum {

@@ -10,15 +10,15 @@
 
 #include <math.h>
 
-#define GROWTH 0.16F       /* a step at 1 Gbit/s; it falls with the square root of the rate */
-#define MOST_STEP 0.5F     /* up or down, after the first congestion */
-#define MARK_STEP 0.06F    /* down, if every packet is marked */
-#define QUEUE_STEP 0.5F    /* the part of an excess queue that one step removes */
-#define ACCELERATION 1.5F  /* of growth, for each further calm step */
-#define HEAVY_LOSS 0.25F   /* congestion, whatever the delay */
-#define CROWD_START 0.125F /* of a hint of 1 Gbit/s */
-#define UNEVEN_PATHS 1.25F /* room in a window, since some of its flows wait in queues */
-#define LEAST_GBPS 0.02F
+constexpr float GROWTH = 0.16F; /* a step at 1 Gbit/s; it falls with the square root of the rate */
+constexpr float MOST_STEP = 0.5F;     /* up or down, after the first congestion */
+constexpr float MARK_STEP = 0.06F;    /* down, if every packet is marked */
+constexpr float QUEUE_STEP = 0.5F;    /* the part of an excess queue that one step removes */
+constexpr float ACCELERATION = 1.5F;  /* of growth, for each further calm step */
+constexpr float HEAVY_LOSS = 0.25F;   /* congestion, whatever the delay */
+constexpr float CROWD_START = 0.125F; /* of a hint of 1 Gbit/s */
+constexpr float UNEVEN_PATHS = 1.25F; /* room in a window, since some of its flows wait in queues */
+constexpr float LEAST_GBPS = 0.02F;
 
 enum {
     /* Packets at the bottleneck. Past the first, delay stands in for marks, fully at the second. */
@@ -39,7 +39,7 @@ enum {
     LEAST_INTERVAL_NS = 8000,
 };
 
-struct __attribute__((may_alias)) state {
+struct [[gnu::may_alias]] state {
     float window;                  /* packets; 0 until fast start ends */
     float loss;                    /* smoothed */
     float beta, lambda, pace_gbps; /* the profile's */
@@ -47,7 +47,7 @@ struct __attribute__((may_alias)) state {
     bool stalled, joined_crowd;
 };
 
-_Static_assert(sizeof(struct state) <= sizeof(((struct mroce_cc_qp *)0)->scratch), "it must fit");
+static_assert(sizeof(struct state) <= sizeof(((struct mroce_cc_qp *)0)->scratch), "it must fit");
 
 /* What the last interval showed. Times are in nanoseconds, and rates in Gbit/s. */
 struct reading {

@@ -11,7 +11,7 @@ bool mroce_flows_extend(struct mroce_qp *qp, unsigned id)
 
     if (id < connection->flow_count)
         return true;
-    unsigned count = MROCE_MIN(mroce_ring_size(id + 1), connection->flow_limit);
+    uint16_t count = (uint16_t)MROCE_MIN(mroce_ring_size(id + 1), connection->flow_limit);
     struct mroce_flow *flows = realloc(connection->flows, count * sizeof(*flows));
     if (!flows)
         return false;

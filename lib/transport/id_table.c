@@ -81,6 +81,6 @@ uint32_t mroce_id_table_add(struct mroce_id_table *table, void *object, unsigned
 
 void mroce_id_table_remove(struct mroce_id_table *table, uint32_t id)
 {
-    table->slots[id & table->mask] = (struct mroce_id_slot){0};
+    table->slots[id & table->mask] = (struct mroce_id_slot){};
     table->count--;
 }

@@ -2,7 +2,6 @@
 #ifndef MROCE_TRANSPORT_LIST_H
 #define MROCE_TRANSPORT_LIST_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct mroce_list {
@@ -10,7 +9,7 @@ struct mroce_list {
 };
 
 #define mroce_owner_of(pointer, type, member)                                                      \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+    ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 
 /* The body may remove `node`, and no other. */
 #define mroce_list_for_each(node, list)                                                            \

@@ -11,7 +11,7 @@
 struct mroce_held {
     struct mroce_held *next;
     uint32_t posn;
-    _Alignas(MROCE_CACHE_LINE) uint8_t payload[]; /* or each wide access is split in two */
+    alignas(MROCE_CACHE_LINE) uint8_t payload[]; /* or each wide access is split in two */
 };
 
 struct mroce_outcome mroce_place_send(struct mroce_tag *tag, struct mroce_inbound *message,

@@ -13,7 +13,7 @@ struct mroce_pool {
 
 /* Blocks of a `type` and `extra` bytes, which are a multiple of its alignment. */
 #define MROCE_POOL_OF(type, extra)                                                                 \
-    ((struct mroce_pool){.block_size = sizeof(type) + (extra), .alignment = _Alignof(type)})
+    ((struct mroce_pool){.block_size = sizeof(type) + (extra), .alignment = alignof(type)})
 
 /* Returns an uninitialised block, or NULL. */
 static inline void *mroce_pool_take(struct mroce_pool *pool)

@@ -4,8 +4,6 @@
 
 #include <metaroce/cc.h>
 
-#include <stdbool.h>
-
 enum {
     MROCE_MAX_FLOWS = 256,
 };

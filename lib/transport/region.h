@@ -8,7 +8,6 @@
 #include "transport/id_table.h"
 
 #include <infiniband/verbs.h>
-#include <stdbool.h>
 
 enum {
     MROCE_MAX_REGIONS = 1 << 20,

@@ -65,7 +65,7 @@ static bool open_window(struct mroce_transport *transport, struct mroce_rx_flow 
         return true;
     flow->window = mroce_pool_take(&transport->sack_windows);
     if (flow->window)
-        *flow->window = (struct mroce_sack_window){0};
+        *flow->window = (struct mroce_sack_window){};
     return flow->window;
 }
 

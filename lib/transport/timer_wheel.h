@@ -9,7 +9,7 @@
 
 #include <stdint.h>
 
-#define MROCE_NEVER UINT64_MAX
+constexpr uint64_t MROCE_NEVER = UINT64_MAX;
 
 enum {
     MROCE_WHEEL_LEVELS = 10,

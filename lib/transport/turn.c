@@ -66,7 +66,7 @@ static struct mroce_sent *next_repair(const struct mroce_qp *qp, struct mroce_fl
 
 static void repair(struct mroce_qp *qp, struct mroce_flow *flow, struct mroce_turn *turn)
 {
-    struct mroce_data_packet data = {0};
+    struct mroce_data_packet data = {};
 
     for (struct mroce_sent *entry; (entry = next_repair(qp, flow, &data.fsn));) {
         uint8_t *bytes = turn->budget && pacer_allows(qp) ? reserve_on(qp, flow, turn) : NULL;
@@ -230,7 +230,7 @@ static void consume(struct mroce_qp *qp, const struct candidate *next, struct mr
  * Sends one packet that asks for an ack, or a run of packets that do not. With all of it inlined,
  * the packet's header stays in registers.
  */
-__attribute__((flatten)) static bool send_new(struct mroce_qp *qp, struct mroce_turn *turn)
+[[gnu::flatten]] static bool send_new(struct mroce_qp *qp, struct mroce_turn *turn)
 {
     struct candidate next;
     uint8_t *bytes = next_of_qp(qp, &next) && pacer_allows(qp) ? choose_flow(qp, turn) : NULL;

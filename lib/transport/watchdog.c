@@ -88,7 +88,7 @@ void mroce_watchdog_run(struct mroce_qp *qp)
     uint64_t now = qp->transport->now;
 
     if (!is_sending(&qp->connection) && !qp->connection.inbound_messages) {
-        *watchdog = (struct mroce_watchdog){0};
+        *watchdog = (struct mroce_watchdog){};
         return;
     }
     if (watchdog->check_at <= now) {

@@ -159,13 +159,13 @@ static void consult(struct mroce_qp *qp, void (*algorithm)(struct mroce_cc_qp *)
 
     uint32_t wanted = cc->qwnd;
     cc->evaluated_ns = cc->now_ns;
-    cc->tally = (struct mroce_cc_tally){0};
+    cc->tally = (struct mroce_cc_tally){};
     cc->recent_min_rtt_ns = cc->qwnd = connection->window.active_flows = 0;
     for (struct mroce_flow *flow = connection->flows;
          flow < connection->flows + connection->flow_count; flow++) {
         uint32_t fwnd = MROCE_MIN(flow->cc.fwnd, qp->profile->fwnd_max);
         flow->cc.fwnd = 0;
-        flow->cc.tally = (struct mroce_cc_tally){0};
+        flow->cc.tally = (struct mroce_cc_tally){};
         set_fwnd(qp, flow, fwnd);
     }
     if (wanted != before)

@@ -24,9 +24,8 @@ static unsigned device_count;
 static bool is_forked;
 
 /* Never called: its address tells our devices from real ones. */
-static void device_mark(struct ibv_context *context)
+static void device_mark(struct ibv_context *)
 {
-    (void)context;
 }
 
 static bool is_ours(const struct ibv_device *device)

@@ -9,13 +9,13 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-#define MROCE_EXPORT __attribute__((visibility("default")))
+#define MROCE_EXPORT [[gnu::visibility("default")]]
 
 /* The real library's function of this name. */
 #define MROCE_REAL(name)                                                                           \
     ({                                                                                             \
         static void *_Atomic cache;                                                                \
-        (__typeof__(&(name)))mroce_real_symbol(&cache, #name);                                     \
+        (typeof(&(name)))mroce_real_symbol(&cache, #name);                                         \
     })
 
 /* Defines an export that only the real library has anything to say about. */

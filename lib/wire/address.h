@@ -2,7 +2,6 @@
 #ifndef MROCE_WIRE_ADDRESS_H
 #define MROCE_WIRE_ADDRESS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -40,7 +39,7 @@ static inline bool mroce_address_is_ipv4(const struct mroce_address *address)
 
 static inline bool mroce_address_is_unset(const struct mroce_address *address)
 {
-    return mroce_address_equal(address, &(struct mroce_address){{0}});
+    return mroce_address_equal(address, &(struct mroce_address){{}});
 }
 
 /* `bits` counts over all 128, so an IPv4 /24 is 120. */

@@ -3,7 +3,6 @@
 #define MROCE_WIRE_BYTES_H
 
 #include <endian.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 

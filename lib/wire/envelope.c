@@ -161,7 +161,7 @@ bool mroce_envelope_read(const uint8_t *frame, size_t length,
         return ip_size && at + MROCE_UDP_SIZE <= length &&
                read_udp(frame + at, length - at, udp_port, arrival);
     }
-    arrival->marks = (struct mroce_marks){0};
+    arrival->marks = (struct mroce_marks){};
     if (encapsulation == MROCE_ENCAP_ESUN) {
         uint32_t esun = mroce_load32(frame + at);
         arrival->marks.entropy = (uint16_t)(esun >> ESUN_LABEL_SHIFT);

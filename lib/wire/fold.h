@@ -15,8 +15,8 @@
     })
 
 /* Folds the run into one vector with the same CRC, which ISA-L finishes. `to` may be NULL. */
-TARGET __attribute__((always_inline)) static inline uint32_t FOLD(uint32_t crc, uint8_t *to,
-                                                                  const uint8_t *from, size_t size)
+TARGET [[gnu::always_inline]] static inline uint32_t FOLD(uint32_t crc, uint8_t *to,
+                                                          const uint8_t *from, size_t size)
 {
     const size_t width = sizeof(VECTOR), stride = 4 * width;
     const VECTOR by_stride = BY_STRIDE, by_vector = BY_VECTOR;

@@ -43,7 +43,7 @@ static inline uint32_t mroce_checksum_sum(const uint8_t *bytes, size_t size)
 static inline uint16_t mroce_checksum_fold(uint32_t sum)
 {
     sum = (sum & 0xffff) + (sum >> 16);
-    return (uint16_t) ~(sum + (sum >> 16));
+    return (uint16_t)~(sum + (sum >> 16));
 }
 
 static inline size_t mroce_ip_header_size(const struct mroce_address *address)

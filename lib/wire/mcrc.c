@@ -7,7 +7,6 @@
 #include "wire/bytes.h"
 
 #include <isa-l/crc.h>
-#include <stdbool.h>
 #include <string.h>
 
 #ifdef __x86_64__
@@ -18,8 +17,8 @@ enum {
     PAGE = 4096,
 };
 
-#define AVX2 __attribute__((target("avx2,vpclmulqdq")))
-#define AVX512 __attribute__((target("avx512f,vpclmulqdq")))
+#define AVX2 [[gnu::target("avx2,vpclmulqdq")]]
+#define AVX512 [[gnu::target("avx512f,vpclmulqdq")]]
 
 /* x^(d - 32) and x^(d + 32) for a distance of d bits, reflected. */
 #define BY_256_BITS 0x15a546366, 0x0f1da05aa
@@ -60,14 +59,14 @@ AVX2 static uint32_t sum_256(uint32_t crc, const uint8_t *bytes, size_t size)
     return fold_256(crc, NULL, bytes, size);
 }
 
-AVX2 __attribute__((nonnull)) static uint32_t copy_256(uint32_t crc, uint8_t *to,
-                                                       const uint8_t *from, size_t size)
+AVX2 [[gnu::nonnull]] static uint32_t copy_256(uint32_t crc, uint8_t *to, const uint8_t *from,
+                                               size_t size)
 {
     return fold_256(crc, to, from, size);
 }
 
-AVX512 __attribute__((nonnull)) static uint32_t copy_512(uint32_t crc, uint8_t *to,
-                                                         const uint8_t *from, size_t size)
+AVX512 [[gnu::nonnull]] static uint32_t copy_512(uint32_t crc, uint8_t *to, const uint8_t *from,
+                                                 size_t size)
 {
     return fold_512(crc, to, from, size);
 }

@@ -125,7 +125,7 @@ static void encode_data(uint8_t *at, unsigned headers, const struct mroce_data_h
 /* A vector is big-endian 32-bit words, least significant first, and may stop short (8.5.9). */
 static void decode_vector(const uint8_t *at, size_t size, uint64_t *vector)
 {
-    uint8_t whole[VECTOR_SIZE] = {0};
+    uint8_t whole[VECTOR_SIZE] = {};
 
     memcpy(whole, at, MROCE_MIN(size, sizeof(whole)));
     for (size_t i = 0; i < MROCE_SACK_WORDS; i++)

@@ -148,13 +148,13 @@ START_TEST(each_blocking_call_works_at_once_after_connecting)
 }
 END_TEST
 
-static _Thread_local bool is_out_of_memory;
+static thread_local bool is_out_of_memory;
 
 /* The linker sends the library's calls of mmap() here. */
-__typeof__(mmap) real_mmap __asm__("__real_mmap64"), fallible_mmap __asm__("__wrap_mmap64");
+typeof(mmap) real_mmap __asm__("__real_mmap64"), fallible_mmap __asm__("__wrap_mmap64");
 
-__attribute__((used)) void *fallible_mmap(void *at, size_t size, int protection, int flags, int fd,
-                                          off_t offset)
+[[gnu::used]] void *fallible_mmap(void *at, size_t size, int protection, int flags, int fd,
+                                  off_t offset)
 {
     if (!is_out_of_memory)
         return real_mmap(at, size, protection, flags, fd, offset);

@@ -2,7 +2,7 @@
 #include "coll/ranks.h"
 
 #define CLEAN "loss=0"
-#define DEFAULTS ((struct mroce_comm_config){0})
+#define DEFAULTS ((struct mroce_comm_config){})
 
 enum {
     SIZE = 7,

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define PATIENCE_NS (100 * MROCE_SECOND)
+constexpr uint64_t PATIENCE_NS = 100 * MROCE_SECOND;
 
 struct rank ranks[MAX_RANKS];
 
@@ -15,10 +15,8 @@ static struct mroce_sim_result result;
 static struct mroce_sim_cluster cluster;
 static struct mroce_sim_workload workload;
 
-static void start(struct mroce_sim_workload *self, unsigned host)
+static void start(struct mroce_sim_workload *, unsigned)
 {
-    (void)self;
-    (void)host;
 }
 
 static uint64_t step(struct mroce_sim_workload *self, unsigned host)

@@ -7,7 +7,7 @@
 
 #define CLEAN "loss=0"
 #define FAULTY "faults=loss=2%,reorder=5%,duplicate=1%,corrupt=0.1%"
-#define DEFAULTS ((struct mroce_comm_config){0})
+#define DEFAULTS ((struct mroce_comm_config){})
 
 static const unsigned sizes[] = {1, 2, 3, 4, 7, 16};
 
@@ -31,7 +31,7 @@ START_TEST(every_collective_type_and_algorithm_is_right)
 {
     static const size_t counts[] = {1, 2, 5, 17, 63, 255, 1000, 1025, 4099};
     unsigned size = open_variant(_i);
-    struct mroce_collective c = {0};
+    struct mroce_collective c = {};
     uint64_t state = _i;
 
     for (c.kind = 0; c.kind < MROCE_COLLECTIVE_KINDS; c.kind++) {

@@ -82,9 +82,8 @@ START_TEST(solicited_only_skips_successful_sends)
 }
 END_TEST
 
-static void ignore(int signal)
+static void ignore(int)
 {
-    (void)signal;
 }
 
 START_TEST(a_signal_interrupts_the_wait_for_an_event)
@@ -96,7 +95,7 @@ START_TEST(a_signal_interrupts_the_wait_for_an_event)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
     bool interrupted = ibv_get_cq_event(channel, &cq, &context) == -1 && errno == EINTR;
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){}, NULL);
     ck_assert(interrupted);
 }
 END_TEST
@@ -222,12 +221,12 @@ START_TEST(an_extended_cq_shows_each_field)
     struct ibv_cq_ex *cq = ibv_create_cq_ex(rig.b.context, &attr);
     rig.b.cq = ibv_cq_ex_to_cq(cq);
     rig_connect(IBV_QPT_RC);
-    ck_assert_int_eq(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}), ENOENT);
+    ck_assert_int_eq(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}), ENOENT);
     assert_ok(post_receive(rig.b.qp, 5, 0, 100));
     assert_ok(post(rig.a.qp, IBV_WR_SEND_WITH_IMM, 77, 33, 0));
     expect_completion(rig.a.cq, 77, IBV_WC_SUCCESS);
 
-    assert_ok(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0}));
+    assert_ok(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){}));
     ck_assert(cq->wr_id == 5 && cq->status == IBV_WC_SUCCESS);
     ck_assert_int_eq(ibv_wc_read_opcode(cq), IBV_WC_RECV);
     ck_assert_uint_eq(ibv_wc_read_byte_len(cq), 33);
@@ -277,7 +276,7 @@ START_TEST(a_shared_queue_reports_its_limit_and_its_last_request)
     ck_assert_ptr_eq(expect_event(rig.b.context, IBV_EVENT_SRQ_LIMIT_REACHED).element.srq,
                      attr.srq);
 
-    assert_ok(move_qp(rig.b.qp, (struct ibv_qp_attr){0}, IBV_QPS_ERR, IBV_QP_STATE));
+    assert_ok(move_qp(rig.b.qp, (struct ibv_qp_attr){}, IBV_QPS_ERR, IBV_QP_STATE));
     ck_assert_ptr_eq(expect_event(rig.b.context, IBV_EVENT_QP_LAST_WQE_REACHED).element.qp,
                      rig.b.qp);
     assert_ok(ibv_destroy_qp(rig.b.qp) || ibv_destroy_srq(attr.srq));
@@ -297,7 +296,7 @@ START_TEST(signals_fail_no_other_verb)
         expect_completion(rig.b.cq, id, IBV_WC_SUCCESS);
         assert_ok(!mr || ibv_dereg_mr(mr) || ibv_destroy_qp(rig.a.qp) || ibv_destroy_qp(rig.b.qp));
     }
-    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){}, NULL);
 }
 END_TEST
 

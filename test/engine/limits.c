@@ -20,7 +20,7 @@ START_TEST(a_limit_is_named_when_it_is_passed)
     require(errno == ENOMEM && count == device.max_mr);
     assert_contains(logged(), "524289 regions are past the limit of 524288");
     struct ibv_qp_init_attr_ex attr = qp_attr(&rig.a, IBV_QPT_RC);
-    attr.cap = (struct ibv_qp_cap){0};
+    attr.cap = (struct ibv_qp_cap){};
     for (count = 0; ibv_create_qp_ex(rig.a.context, &attr);)
         count++;
     require(errno == ENOMEM && count == device.max_qp);
@@ -30,7 +30,7 @@ END_TEST
 
 START_TEST(a_message_that_is_too_long_has_its_limit_named)
 {
-    struct ibv_sge sge = {0};
+    struct ibv_sge sge = {};
     struct ibv_send_wr *bad, wr = {.opcode = IBV_WR_SEND, .sg_list = &sge, .num_sge = INT_MAX};
 
     rig_open("");

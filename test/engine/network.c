@@ -85,9 +85,8 @@ static struct mroce_link *open_link(struct mroce_driver *driver, unsigned port,
     return &link->base;
 }
 
-static void close_link(struct mroce_driver *driver, struct mroce_link *link)
+static void close_link(struct mroce_driver *, struct mroce_link *link)
 {
-    (void)driver;
     free(link);
 }
 
@@ -149,9 +148,8 @@ static void transmit(struct mroce_driver *driver, struct mroce_link *base, unsig
     pthread_mutex_unlock(&lane->network->mutex);
 }
 
-static uint64_t flush(struct mroce_driver *driver, uint64_t time)
+static uint64_t flush(struct mroce_driver *, uint64_t)
 {
-    (void)driver, (void)time;
     return UINT64_MAX;
 }
 

@@ -239,8 +239,7 @@ START_TEST(counters_are_listed_and_read_by_name)
     ck_assert_uint_eq(value, 1);
     ck_assert_int_eq(mroce_query_qp_counter(rig.a.qp, "bad_mcrc", &value), ENOENT);
     ck_assert_int_eq(mroce_query_flow_status(rig.a.qp, 256, "fwnd", &value), ERANGE);
-    ck_assert_int_eq(mroce_query_counter(&(struct ibv_context){0}, "acks_sent", &value),
-                     EOPNOTSUPP);
+    ck_assert_int_eq(mroce_query_counter(&(struct ibv_context){}, "acks_sent", &value), EOPNOTSUPP);
 }
 END_TEST
 

@@ -19,6 +19,7 @@ static unsigned count_entries(const char *folder)
     DIR *listing = opendir(folder);
     unsigned count = 0;
 
+    ck_assert_ptr_nonnull(listing);
     while (readdir(listing))
         count++;
     closedir(listing);
@@ -75,8 +76,8 @@ static void write_word(const struct side *from, const struct side *to, uint64_t 
 }
 
 /* A race by design, as it is with a NIC. */
-__attribute__((no_sanitize("thread"))) static void spin_until_word_is(const struct side *side,
-                                                                      uint64_t value)
+[[gnu::no_sanitize("thread")]] static void spin_until_word_is(const struct side *side,
+                                                              uint64_t value)
 {
     while (*(volatile uint64_t *)(void *)side->buffer != value)
         sched_yield();
@@ -290,8 +291,8 @@ END_TEST
 START_TEST(qps_are_spread_over_lanes_but_those_of_an_srq_share_one)
 {
     static struct mroce_qp_snapshot snapshot;
-    struct mroce_qp_cursor cursor = {0};
-    unsigned per_lane[NETWORK_LANES] = {0};
+    struct mroce_qp_cursor cursor = {};
+    unsigned per_lane[NETWORK_LANES] = {};
 
     open_with_pinned_threads();
     unsigned lanes = rig.a.settings.network.lane_count;

@@ -5,7 +5,7 @@ static enum ibv_qp_state state_of(struct ibv_qp *qp)
 {
     struct ibv_qp_attr attr;
 
-    assert_ok(ibv_query_qp(qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){0}));
+    assert_ok(ibv_query_qp(qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){}));
     return attr.qp_state;
 }
 
@@ -36,10 +36,10 @@ START_TEST(connected_qps_work_again_after_a_reset)
     rig_connect(connected_types[_i]);
     send_and_check(rig.a.qp, rig.b.qp, 100000);
     assert_ok(post_receive(rig.b.qp, 3, 0, 8));
-    assert_ok(move_qp(rig.b.qp, (struct ibv_qp_attr){0}, IBV_QPS_ERR, IBV_QP_STATE));
+    assert_ok(move_qp(rig.b.qp, (struct ibv_qp_attr){}, IBV_QPS_ERR, IBV_QP_STATE));
     expect_completion(rig.b.cq, 3, IBV_WC_WR_FLUSH_ERR);
-    assert_ok(move_qp(rig.a.qp, (struct ibv_qp_attr){0}, IBV_QPS_RESET, IBV_QP_STATE));
-    assert_ok(move_qp(rig.b.qp, (struct ibv_qp_attr){0}, IBV_QPS_RESET, IBV_QP_STATE));
+    assert_ok(move_qp(rig.a.qp, (struct ibv_qp_attr){}, IBV_QPS_RESET, IBV_QP_STATE));
+    assert_ok(move_qp(rig.b.qp, (struct ibv_qp_attr){}, IBV_QPS_RESET, IBV_QP_STATE));
     connect_qps(rig.a.qp, rig.b.qp);
     send_and_check(rig.a.qp, rig.b.qp, 100000);
 }
@@ -111,7 +111,7 @@ START_TEST(capacities_past_the_limits_are_refused)
     capture_log();
     assert_ok(ibv_query_device(rig.a.context, &device));
     struct ibv_qp_init_attr_ex attr = qp_attr(&rig.a, IBV_QPT_RC);
-    attr.cap = (struct ibv_qp_cap){0};
+    attr.cap = (struct ibv_qp_cap){};
     require(ibv_create_qp_ex(rig.a.context, &attr));
     attr.cap.max_send_wr = (uint32_t)device.max_qp_wr;
     require(ibv_create_qp_ex(rig.a.context, &attr));
@@ -273,7 +273,7 @@ START_TEST(reads_with_immediate_work_at_mtu_8192)
     bring_up(to, to_a);
     ck_assert_int_eq(mroce_set_unordered_completion(to, true, true), EINVAL);
     assert_ok(
-        mroce_post_fenced_recv(to, &(struct ibv_recv_wr){.wr_id = 1}, &(struct ibv_recv_wr *){0}));
+        mroce_post_fenced_recv(to, &(struct ibv_recv_wr){.wr_id = 1}, &(struct ibv_recv_wr *){}));
     assert_ok(post(from, MROCE_WR_READ_WITH_IMM, 2, 4 * 8192, 0));
     expect_completion(rig.a.cq, 2, IBV_WC_SUCCESS);
     struct ibv_wc wc = expect_completion(rig.b.cq, 1, IBV_WC_SUCCESS);

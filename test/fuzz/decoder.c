@@ -22,7 +22,7 @@ static void encode_again(const struct mroce_packet *packet)
 
 static void decode(const uint8_t *bytes, size_t size, enum mroce_encapsulation encapsulation)
 {
-    struct mroce_packet packet = {0};
+    struct mroce_packet packet = {};
 
     if (mroce_packet_decode(bytes, size, encapsulation, &packet) != MROCE_PACKET_VALID)
         return;

@@ -16,9 +16,8 @@ enum {
 static unsigned sent;
 static size_t longest_allowed;
 
-static void count_frame(void *context, const uint8_t *frame, size_t length)
+static void count_frame(void *, const uint8_t *frame, size_t length)
 {
-    (void)context;
     require(length <= longest_allowed && frame[6] == 2, "an answer of %zu bytes", length);
     sent++;
 }

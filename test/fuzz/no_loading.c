@@ -2,8 +2,7 @@
 #include <dlfcn.h>
 #include <stddef.h>
 
-void *dlopen(const char *file, int mode)
+void *dlopen(const char *, int)
 {
-    (void)file, (void)mode;
     return NULL;
 }

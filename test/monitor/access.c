@@ -21,7 +21,7 @@ static socklen_t address_length;
 static bool find_own_monitor(void)
 {
     for (int descriptor = 0; descriptor < LAST_DESCRIPTOR; descriptor++) {
-        address = (struct sockaddr_un){0};
+        address = (struct sockaddr_un){};
         address_length = sizeof(address);
         if (!getsockname(descriptor, (struct sockaddr *)&address, &address_length) &&
             address.sun_family == AF_UNIX && strstr(address.sun_path + 1, MROCE_MONITOR_NAME))
@@ -82,7 +82,7 @@ END_TEST
 
 START_TEST(bad_requests_are_refused)
 {
-    ck_assert_int_eq(ask((struct mroce_monitor_request){0}), EPROTO);
+    ck_assert_int_eq(ask((struct mroce_monitor_request){}), EPROTO);
     ck_assert_int_eq(ask((struct mroce_monitor_request){MROCE_MONITOR_LAYOUT, 99, 0}), EPROTO);
     ck_assert_int_eq(
         ask((struct mroce_monitor_request){MROCE_MONITOR_LAYOUT, MROCE_MONITOR_DRAIN, UINT32_MAX}),

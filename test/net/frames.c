@@ -73,7 +73,7 @@ enum {
 
 static struct hex frame_of(const char *text)
 {
-    struct hex frame = {0};
+    struct hex frame = {};
 
     hex_parse(&frame, text);
     return frame;

@@ -4,8 +4,8 @@
 
 #include "net/station.h"
 
-#define MILLISECOND UINT64_C(1000000)
-#define SECOND (1000 * MILLISECOND)
+constexpr uint64_t MILLISECOND = 1'000'000;
+constexpr uint64_t SECOND = 1000 * MILLISECOND;
 
 struct node {
     struct mroce_station *station; /* NULL when it has left */

@@ -7,7 +7,7 @@
 
 int ibv_close_device(struct ibv_context *context)
 {
-    __typeof__(&ibv_close_device) close_device = dlsym(RTLD_NEXT, "ibv_close_device");
+    typeof(&ibv_close_device) close_device = dlsym(RTLD_NEXT, "ibv_close_device");
     uint64_t bytes;
 
     if (mroce_query_counter(context, "bytes_received", &bytes) == 0 && bytes)

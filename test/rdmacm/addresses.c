@@ -19,7 +19,7 @@ struct server {
     char gid[INET6_ADDRSTRLEN];
 };
 
-static _Noreturn void serve_one(const char *host, int pipe_fd, bool stays)
+[[noreturn]] static void serve_one(const char *host, int pipe_fd, bool stays)
 {
     struct rdma_cm_id *listener = new_listener(host, RDMA_PS_TCP);
     struct ibv_context **devices = rdma_get_devices(NULL);

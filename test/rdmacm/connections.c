@@ -242,11 +242,10 @@ static struct rdma_cm_id *new_endpoint(const char *port, int flags)
     return id;
 }
 
-static void *reject_then_accept(void *unused)
+static void *reject_then_accept(void *)
 {
     struct rdma_cm_id *server;
 
-    (void)unused;
     ck_assert_int_eq(rdma_get_request(listener, &server), 0);
     ck_assert_int_eq(rdma_reject(server, NULL, 0), 0);
     rdma_destroy_ep(server);
@@ -283,14 +282,14 @@ END_TEST
 START_TEST(calls_out_of_order_are_refused)
 {
     struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
-    struct rdma_conn_param param = {0};
+    struct rdma_conn_param param = {};
 
     assert_fails(rdma_resolve_route(id, 1), EINVAL);
     assert_fails(rdma_connect(id, &param), EINVAL);
     assert_fails(rdma_accept(id, &param), EINVAL);
     assert_fails(rdma_reject(id, NULL, 0), EINVAL);
     assert_fails(rdma_disconnect(id), EINVAL);
-    assert_fails(rdma_create_qp(id, NULL, &(struct ibv_qp_init_attr){0}), EINVAL);
+    assert_fails(rdma_create_qp(id, NULL, &(struct ibv_qp_init_attr){}), EINVAL);
 
     prepare(RDMA_PS_TCP);
     assert_fails(rdma_listen(client, 0), EINVAL);

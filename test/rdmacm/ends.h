@@ -5,7 +5,6 @@
 #include "support/unit.h"
 
 #include <rdma/rdma_verbs.h>
-#include <stdbool.h>
 
 /* The address of the device after use_udp_driver(). */
 #define UDP_ADDRESS "127.78.0.1"

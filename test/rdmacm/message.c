@@ -31,7 +31,7 @@ END_TEST
 
 START_TEST(only_the_stated_size_is_taken)
 {
-    uint8_t bytes[MROCE_CM_HEADER_SIZE + UINT8_MAX] = {0};
+    uint8_t bytes[MROCE_CM_HEADER_SIZE + UINT8_MAX] = {};
     size_t size = mroce_cm_encode(&request, bytes);
     struct mroce_cm_message message;
 

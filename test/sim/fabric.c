@@ -54,7 +54,7 @@ static void send_frame(unsigned from, unsigned to, uint32_t hash, bool urgent)
     const struct mroce_endpoints endpoints = {.udp_port = MROCE_UDP_PORT};
     struct mroce_sim_port *out = mroce_sim_fabric_socket(&fabric, from, 0)->out;
     struct mroce_envelope envelope;
-    uint8_t bytes[LENGTH] = {0};
+    uint8_t bytes[LENGTH] = {};
 
     mroce_envelope_prepare(&envelope, &endpoints);
     mroce_envelope_open(&envelope, bytes);
@@ -134,7 +134,7 @@ END_TEST
 
 START_TEST(marking_ramps_between_the_thresholds)
 {
-    unsigned marked[3] = {0};
+    unsigned marked[3] = {};
 
     BUILD("hosts=3", "ecn_min=292800", "ecn_max=585600");
     send_burst(1, 0, 900);
@@ -216,7 +216,7 @@ START_TEST(a_frame_comes_back_whole_wherever_it_has_a_nonzero_byte)
 {
     BUILD("hosts=2");
     for (size_t at = 0; at < LENGTH; at++) {
-        uint8_t bytes[LENGTH] = {0};
+        uint8_t bytes[LENGTH] = {};
         uint8_t room[LENGTH];
 
         bytes[at] = 1;

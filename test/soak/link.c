@@ -28,7 +28,7 @@ enum {
     TIMEOUT_67_MS = 14,
 };
 
-#define RECEIVE_BIT (UINT64_C(1) << 63)
+constexpr uint64_t RECEIVE_BIT = UINT64_C(1) << 63;
 
 struct buffers {
     uint64_t counter, fetched[DEPTH];

@@ -4,7 +4,6 @@
 
 #include <infiniband/verbs.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 
 /*
  * One end, in memory that all processes share. Each mark is the latest epoch of the connection to
@@ -31,7 +30,7 @@ struct link {
 };
 
 /* Ends the process with a message unless `condition` holds. */
-__attribute__((format(printf, 2, 3))) void require(bool condition, const char *format, ...);
+[[gnu::format(printf, 2, 3)]] void require(bool condition, const char *format, ...);
 
 struct ibv_pd *open_device(void);
 

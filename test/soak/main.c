@@ -33,7 +33,7 @@ static struct board {
     _Atomic uint64_t lives[WORKERS];
     _Atomic uint64_t doomed[WORKERS]; /* the last life that was to be killed */
     struct end ends[WORKERS][WORKERS];
-} * board;
+} *board;
 
 static pid_t workers[WORKERS];
 
@@ -90,7 +90,7 @@ static void choose_address(int self)
     setenv("METAROCE_ADDRESS", address, 1);
 }
 
-static _Noreturn void work(int self)
+[[noreturn]] static void work(int self)
 {
     choose_address(self);
 
@@ -179,7 +179,7 @@ static void print_totals(void)
 static void soak_traffic(time_t seconds)
 {
     time_t start = time(NULL);
-    struct usage warm = {0};
+    struct usage warm = {};
     unsigned kills = 0;
 
     for (int worker = 0; worker < WORKERS; worker++)
@@ -227,8 +227,8 @@ static void soak_cycles(uint64_t count)
     int self = !child;
     struct link link = {&board->ends[self][!self], .peer = &board->ends[!self][self]};
     struct ibv_pd *pd = open_device();
-    struct usage warm = {0};
-    struct usage last = {0};
+    struct usage warm = {};
+    struct usage last = {};
 
     /* Measured in the last cycle but one, while the peer is sure to be there. */
     for (uint64_t epoch = 1; epoch <= count; epoch++) {

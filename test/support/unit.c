@@ -31,9 +31,8 @@ const char *test_file(const char *name, const char *text)
     return path;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)status, (void)type, (void)walk;
     return remove(path);
 }
 

@@ -255,7 +255,7 @@ START_TEST(a_full_queue_refuses_the_first_request_that_does_not_fit)
     start(IBV_QPT_RC);
     for (unsigned id = 0; id < 4; id++)
         post_receive(qp, id, 0, 8);
-    ck_assert_int_eq(try_post_receive(qp, &(struct ibv_recv_wr){0}), ENOMEM);
+    ck_assert_int_eq(try_post_receive(qp, &(struct ibv_recv_wr){}), ENOMEM);
     while (mroce_tag_find_send_room(qp->tag, 2))
         post_packets(0, 1);
     ck_assert_int_eq(mroce_tag_post_send(qp->tag, &first, &bad), ENOMEM);
@@ -272,7 +272,7 @@ START_TEST(a_request_that_cannot_be_carried_is_refused_at_once)
         {IBV_WR_RDMA_WRITE, .length = MROCE_MAX_MESSAGE + 1},
         {IBV_WR_SEND, .length = 65, .flags = IBV_SEND_INLINE},
     };
-    struct ibv_sge pieces[5] = {0};
+    struct ibv_sge pieces[5] = {};
 
     start_in_reset(IBV_QPT_RC);
     ck_assert_int_eq(try_post(qp, &(struct request){IBV_WR_SEND, .length = 4}), EINVAL);
@@ -311,7 +311,7 @@ START_TEST(queues_of_no_depth_take_nothing_and_an_idle_qp_is_small)
         start(IBV_QPT_RC);
     ck_assert_uint_le((mallinfo2().uordblks - before) / QPS, BUDGET + sizeof(struct endpoint) + 16);
     ck_assert_int_eq(try_post(qp, &(struct request){.opcode = IBV_WR_SEND}), ENOMEM);
-    ck_assert_int_eq(try_post_receive(qp, &(struct ibv_recv_wr){0}), ENOMEM);
+    ck_assert_int_eq(try_post_receive(qp, &(struct ibv_recv_wr){}), ENOMEM);
 }
 END_TEST
 

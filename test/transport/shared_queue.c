@@ -113,7 +113,7 @@ END_TEST
 START_TEST(resizing_keeps_the_receives)
 {
     start_with_receives(4);
-    ck_assert_int_eq(try_post_receive(shared, &(struct ibv_recv_wr){0}), ENOMEM);
+    ck_assert_int_eq(try_post_receive(shared, &(struct ibv_recv_wr){}), ENOMEM);
     ck_assert_int_eq(modify((struct ibv_srq_attr){.max_wr = 3}, IBV_SRQ_MAX_WR), EINVAL);
     ck_assert_int_eq(modify((struct ibv_srq_attr){.srq_limit = 5}, IBV_SRQ_LIMIT), EINVAL);
     play_data(0xc4, "22*4", .fsn = 1, .csn = 1, .msn = 1);
@@ -132,8 +132,7 @@ START_TEST(a_tag_on_a_shared_queue_takes_no_receives_of_its_own)
     struct ibv_recv_wr *bad;
 
     start_with_receives(0);
-    ck_assert_int_eq(mroce_tag_post_receive(qp->tag, &(struct ibv_recv_wr){0}, &bad, false),
-                     EINVAL);
+    ck_assert_int_eq(mroce_tag_post_receive(qp->tag, &(struct ibv_recv_wr){}, &bad, false), EINVAL);
 }
 END_TEST
 

@@ -143,9 +143,8 @@ START_TEST(a_forked_child_gets_the_first_free_device_and_leaves_its_parents_alon
 }
 END_TEST
 
-static bool cannot_open(void *unused)
+static bool cannot_open(void *)
 {
-    (void)unused;
     return !open_first();
 }
 
@@ -173,15 +172,15 @@ START_TEST(missing_verbs_fail_as_not_supported)
     struct ibv_qp *qp = ibv_create_qp(
         pd, &(struct ibv_qp_init_attr){.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_UD});
     union ibv_gid group = {.raw = {0xff}};
-    struct ibv_ece ece = {0};
+    struct ibv_ece ece = {};
 
     ck_assert_int_eq(ibv_attach_mcast(qp, &group, 0), EOPNOTSUPP);
     ck_assert_int_eq(ibv_query_ece(qp, &ece), EOPNOTSUPP);
     ck_assert_int_eq(ibv_set_ece(qp, &ece), EOPNOTSUPP);
     ck_assert_int_eq(ibv_detach_mcast(qp, &group, 0), EOPNOTSUPP);
-    ck_assert_int_eq(ibv_modify_cq(cq, &(struct ibv_modify_cq_attr){0}), EOPNOTSUPP);
+    ck_assert_int_eq(ibv_modify_cq(cq, &(struct ibv_modify_cq_attr){}), EOPNOTSUPP);
     ck_assert_int_eq(ibv_advise_mr(pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, NULL, 0), EOPNOTSUPP);
-    ck_assert_int_eq(ibv_query_rt_values_ex(context, &(struct ibv_values_ex){0}), EOPNOTSUPP);
+    ck_assert_int_eq(ibv_query_rt_values_ex(context, &(struct ibv_values_ex){}), EOPNOTSUPP);
     ck_assert(IS_LACKING(ibv_reg_dmabuf_mr(pd, 0, 0, 0, -1, 0)));
     ck_assert(IS_LACKING(ibv_alloc_null_mr(pd)));
     ck_assert(IS_LACKING(ibv_import_device(context->cmd_fd)));

@@ -5,7 +5,6 @@
 #ifndef TEST_WIRE_HEX_H
 #define TEST_WIRE_HEX_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

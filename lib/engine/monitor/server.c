@@ -43,8 +43,8 @@ static int send_device(struct mroce_engine *engine, int client)
 
 static void send_qps(struct mroce_engine *engine, int client)
 {
-    struct mroce_qp_cursor cursor = {0};
-    struct mroce_qp_snapshot snapshot = {0};
+    struct mroce_qp_cursor cursor = {};
+    struct mroce_qp_snapshot snapshot = {};
 
     while (mroce_engine_next_qp(engine, &cursor, &snapshot)) {
         const struct mroce_monitor_qp qp = {.status = snapshot.status};

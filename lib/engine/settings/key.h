@@ -49,9 +49,9 @@ bool mroce_keys_set(const struct mroce_key *table, void *object, const char *nam
                     const char *value, char error[MROCE_ERROR_SIZE]);
 
 /* These return false, for `return mroce_fail(...)`. The second puts "...: " before the error. */
-__attribute__((format(printf, 2, 3))) bool mroce_fail(char error[MROCE_ERROR_SIZE],
-                                                      const char *format, ...);
-__attribute__((format(printf, 2, 3))) bool mroce_fail_in(char error[MROCE_ERROR_SIZE],
-                                                         const char *format, ...);
+[[gnu::format(printf, 2, 3)]] bool mroce_fail(char error[MROCE_ERROR_SIZE], const char *format,
+                                              ...);
+[[gnu::format(printf, 2, 3)]] bool mroce_fail_in(char error[MROCE_ERROR_SIZE], const char *format,
+                                                 ...);
 
 #endif

@@ -186,7 +186,7 @@ static bool load(struct loader *loader, char *error)
 bool mroce_settings_load(struct mroce_settings **devices, unsigned *count,
                          char error[MROCE_ERROR_SIZE])
 {
-    struct loader loader = {0};
+    struct loader loader = {};
 
     if (!load(&loader, error)) {
         free(loader.devices);

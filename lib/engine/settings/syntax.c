@@ -50,14 +50,14 @@ bool mroce_parse_addresses(void *field, char *text, char error[MROCE_ERROR_SIZE]
     for (unsigned i = 0; i < MROCE_MAX_PORTS; i++) {
         const char *item = next_item(&text, ",");
 
-        ports[i].address = (struct mroce_prefix){0};
+        ports[i].address = (struct mroce_prefix){};
         if (!item)
             continue;
         if (!mroce_parse_prefix(item, &ports[i].address))
             return mroce_fail(error, "'%.64s' is not an address such as 10.0.0.5/24 or fd00::5",
                               item);
 
-        const struct mroce_address any_ipv4 = mroce_address_from_ipv4(&(uint32_t){0});
+        const struct mroce_address any_ipv4 = mroce_address_from_ipv4(&(uint32_t){});
         if (mroce_address_is_unset(&ports[i].address.address) ||
             mroce_address_equal(&ports[i].address.address, &any_ipv4))
             return mroce_fail(error, "'%s' is a wildcard: give the device's own address", item);
@@ -92,7 +92,7 @@ bool mroce_parse_gateways(void *field, char *text, char error[MROCE_ERROR_SIZE])
     for (unsigned i = 0; i < MROCE_MAX_PORTS; i++) {
         const char *item = next_item(&text, ",");
 
-        ports[i].gateway = (struct mroce_address){0};
+        ports[i].gateway = (struct mroce_address){};
         if (item && !is_none(item) && !mroce_address_parse(item, &ports[i].gateway))
             return mroce_fail(error, "'%.64s' is not an address such as 10.0.0.1", item);
     }

@@ -10,7 +10,7 @@
     name, MROCE_KEY_##kind, MROCE_FIELD(struct mroce_profile, member)
 #define FAULT(name, kind, member) name, MROCE_KEY_##kind, MROCE_FIELD(struct mroce_faults, member)
 
-#define HOUR (3600 * MROCE_SECOND)
+constexpr uint64_t HOUR = 3600 * MROCE_SECOND;
 #define MAX_GBPS 100000
 #define MAX_WINDOW 256 /* the width of a SACK */
 #define MAX_QWND (MROCE_MAX_FLOWS * MAX_WINDOW)
@@ -68,7 +68,7 @@ const struct mroce_key mroce_device_keys[] = {
      .help = "A pcap file of the frames sent, before faults"},
     {DEVICE("capture_received", BOOL, capture_received), "off",
      .help = "Captures received frames too"},
-    {0},
+    {},
 };
 
 const struct mroce_key mroce_profile_keys[] = {
@@ -162,10 +162,10 @@ const struct mroce_key mroce_profile_keys[] = {
     {PROFILE("ack_dscp", COUNT, ack_dscp), "46", 0, MAX_DSCP, .help = "DSCP of acks"},
     {PROFILE("send_last", BOOL, send_last), "on",
      .help = "Marks the end of a Send with the Send Last opcodes"},
-    {0},
+    {},
 };
 
-_Static_assert(MROCE_COUNT_OF(mroce_profile_keys) <= 64 + 1, "`own_keys` has a bit for each");
+static_assert(MROCE_COUNT_OF(mroce_profile_keys) <= 64 + 1, "`own_keys` has a bit for each");
 
 const struct mroce_key mroce_fault_keys[] = {
     {FAULT("loss", FRACTION, loss), "0", 0, 1, .help = "Frames dropped"},
@@ -175,5 +175,5 @@ const struct mroce_key mroce_fault_keys[] = {
     {FAULT("ecn", FRACTION, ecn), "0", 0, 1, .help = "Frames marked Congestion Experienced"},
     {FAULT("delay", DURATION, delay_ns), "0", 0, 10 * MROCE_SECOND, .help = "Added to every frame"},
     {FAULT("seed", COUNT, seed), "0", .help = "Seeds the choice of frames"},
-    {0},
+    {},
 };

@@ -11,10 +11,10 @@ enum {
     IPV4_BITS = 32,
 };
 
-#define KIB 0x1p10
-#define MIB 0x1p20
-#define GIB 0x1p30
-#define TIB 0x1p40
+constexpr double KIB = 0x1p10;
+constexpr double MIB = 0x1p20;
+constexpr double GIB = 0x1p30;
+constexpr double TIB = 0x1p40;
 
 /* A list of these ends with a NULL name. The first name for a factor is the one printed. */
 struct unit {
@@ -22,18 +22,18 @@ struct unit {
     double factor;
 };
 
-static const struct unit no_units[] = {{"", 1}, {0}};
-static const struct unit fraction_units[] = {{"", 1}, {"%", 0.01}, {0}};
+static const struct unit no_units[] = {{"", 1}, {}};
+static const struct unit fraction_units[] = {{"", 1}, {"%", 0.01}, {}};
 static const struct unit count_units[] = {{"", 1},    {"k", KIB},  {"Ki", KIB},
-                                          {"M", MIB}, {"Mi", MIB}, {0}};
+                                          {"M", MIB}, {"Mi", MIB}, {}};
 static const struct unit size_units[] = {
     {"B", 1},     {"", 1},      {"bytes", 1}, {"KiB", KIB}, {"K", KIB},   {"KB", KIB}, {"Ki", KIB},
     {"MiB", MIB}, {"M", MIB},   {"MB", MIB},  {"Mi", MIB},  {"GiB", GIB}, {"G", GIB},  {"GB", GIB},
-    {"Gi", GIB},  {"TiB", TIB}, {"T", TIB},   {"TB", TIB},  {"Ti", TIB},  {0}};
+    {"Gi", GIB},  {"TiB", TIB}, {"T", TIB},   {"TB", TIB},  {"Ti", TIB},  {}};
 static const struct unit time_units[] = {
     {"ns", 1},   {"nsec", 1},   {"us", 1e3}, {"usec", 1e3}, {"\u00b5s", 1e3}, {"\u03bcs", 1e3},
     {"ms", 1e6}, {"msec", 1e6}, {"s", 1e9},  {"sec", 1e9},  {"min", 60e9},    {"h", 3600e9},
-    {0}};
+    {}};
 
 static char fold(char letter)
 {

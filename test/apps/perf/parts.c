@@ -4,7 +4,7 @@
 
 START_TEST(a_payload_is_the_same_however_it_is_scattered)
 {
-    uint8_t bytes[102] = {0};
+    uint8_t bytes[102] = {};
     const struct ibv_sge whole = {(uintptr_t)bytes + 1, .length = 100};
     const struct ibv_sge pieces[] = {{whole.addr, .length = 40}, {whole.addr + 40, .length = 60}};
 

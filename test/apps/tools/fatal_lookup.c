@@ -3,9 +3,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-int getifaddrs(struct ifaddrs **entries)
+int getifaddrs(struct ifaddrs **)
 {
-    (void)entries;
     if (getenv("END_BY_SIGNAL"))
         raise(SIGKILL);
     exit(3);

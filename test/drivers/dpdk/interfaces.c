@@ -21,7 +21,7 @@ static struct node a, b;
 
 static void run(const char *command)
 {
-    /* NOLINTNEXTLINE(cert-env33-c): the commands are constants */
+    /* NOLINTNEXTLINE(bugprone-command-processor): the commands are constants */
     ck_assert_msg(system(command) == 0, "failed: %s", command);
 }
 

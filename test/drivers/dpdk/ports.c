@@ -140,7 +140,7 @@ START_TEST(memif_carries_the_largest_packets_once_its_link_is_up)
 
     ck_assert_int_eq(pipe(started), 0);
     if (!check_fork()) {
-        ck_assert_int_eq(read(started[0], &(char){0}, 1), 1);
+        ck_assert_int_eq(read(started[0], &(char){}, 1), 1);
         node_open(&node, mroce_dpdk_open, client);
         struct stream stream = stream_open(&node, 0, 0, &server.ports[0].address.address, 0);
         stream.size = node.lanes[0]->nic->mtu + MROCE_PACKET_OVERHEAD;

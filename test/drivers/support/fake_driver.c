@@ -69,10 +69,8 @@ static void fake_transmit(struct mroce_driver *driver, struct mroce_link *link, 
     }
 }
 
-static uint64_t fake_flush(struct mroce_driver *driver, uint64_t now)
+static uint64_t fake_flush(struct mroce_driver *, uint64_t)
 {
-    (void)driver;
-    (void)now;
     return UINT64_MAX;
 }
 

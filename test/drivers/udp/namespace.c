@@ -17,7 +17,7 @@ static struct received received[8192];
 
 static void shell(const char *command)
 {
-    /* NOLINTNEXTLINE(cert-env33-c): the commands are constants. */
+    /* NOLINTNEXTLINE(bugprone-command-processor): the commands are constants. */
     ck_assert_msg(system(command) == 0, "failed: %s", command);
 }
 

@@ -248,7 +248,8 @@ START_TEST(opening_leaves_the_process_as_it_was)
     char folder[256];
 
     snprintf(folder, sizeof(folder), "%s/empty-XXXXXX", test_folder());
-    setenv("TMPDIR", mkdtemp(folder), 1);
+    ck_assert_ptr_nonnull(mkdtemp(folder));
+    setenv("TMPDIR", folder, 1);
     ck_assert_ptr_nonnull(freopen(test_file("stderr", ""), "w", stderr));
     sched_getaffinity(0, sizeof(before), &before);
     signal(SIGPIPE, SIG_DFL);

@@ -259,7 +259,7 @@ static void expect_complaint(const char *words)
 {
     char text[MROCE_ERROR_SIZE] = "";
 
-    rewind(stderr);
+    ck_assert_int_eq(fseek(stderr, 0, SEEK_SET), 0);
     ck_assert_uint_gt(fread(text, 1, sizeof(text) - 1, stderr), 0);
     assert_contains(text, words);
     ck_assert_ptr_eq(strchr(text, '\n'), text + strlen(text) - 1);

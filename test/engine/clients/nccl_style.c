@@ -12,7 +12,6 @@
 #include <error.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -41,7 +40,7 @@
     X(query_ece, "1.10")                                                                           \
     X(set_ece, "1.10")                                                                             \
     X(destroy_qp, "1.1")
-#define DECLARE(name, version) __typeof__(ibv_##name) *name;
+#define DECLARE(name, version) typeof(ibv_##name) *name;
 #define LOAD(name, version) require(ib.name = dlvsym(library, "ibv_" #name, "IBVERBS_" version));
 
 #define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ)
@@ -134,7 +133,7 @@ static struct ibv_qp *create_qp(void)
                                     .qp_type = IBV_QPT_RC};
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = 1, .qp_access_flags = ACCESS};
     struct ibv_qp *qp = ib.create_qp(pd, &init);
-    struct ibv_ece ece = {0};
+    struct ibv_ece ece = {};
 
     require(qp && ib.query_ece(qp, &ece) == EOPNOTSUPP && ib.set_ece(qp, &ece) == EOPNOTSUPP);
     require(!ib.modify_qp(qp, &attr,

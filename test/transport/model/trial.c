@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#define PATIENCE_NS (30 * SECOND)
+constexpr uint64_t PATIENCE_NS = 30 * SECOND;
 
 enum {
     GUARD_SIZE = 64,
@@ -211,9 +211,8 @@ static bool has_work(const struct trial *trial, struct stream *stream)
     return stream->retired < trial->workload.requests;
 }
 
-static bool awaits_sends(const struct trial *trial, struct stream *stream)
+static bool awaits_sends(const struct trial *, struct stream *stream)
 {
-    (void)trial;
     return stream->requester->tag && stream_has_pending_sends(stream);
 }
 

@@ -4,8 +4,6 @@
 
 #include "wire/random.h"
 
-#include <stdbool.h>
-
 struct dice {
     uint64_t state;
 };

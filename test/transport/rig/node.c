@@ -74,51 +74,45 @@ static void commit(struct mroce_host *host, size_t size, struct mroce_marks mark
     STAILQ_INSERT_TAIL(&node->outbox, frame, next);
 }
 
-static void complete(struct mroce_host *host, void *owner, bool is_receive, const struct ibv_wc *wc)
+static void complete(struct mroce_host *, void *owner, bool is_receive, const struct ibv_wc *wc)
 {
     struct endpoint *endpoint = owner;
     struct completions *queue = is_receive ? &endpoint->receives : &endpoint->sends;
     struct completion *completion = allocate(sizeof(*completion));
 
-    (void)host;
     completion->wc = *wc;
     STAILQ_INSERT_TAIL(queue, completion, next);
 }
 
-static void event(struct mroce_host *host, void *owner, enum ibv_event_type type)
+static void event(struct mroce_host *, void *owner, enum ibv_event_type type)
 {
     struct endpoint *endpoint = owner;
 
-    (void)host;
     endpoint->event = type;
     endpoint->event_count++;
 }
 
-static void failed(struct mroce_host *host, void *owner, const char *cause)
+static void failed(struct mroce_host *, void *owner, const char *cause)
 {
     struct endpoint *endpoint = owner;
 
-    (void)host;
     snprintf(endpoint->cause, sizeof(endpoint->cause), "%s", cause ? cause : "");
     endpoint->failure_count++;
 }
 
-static void echoed(struct mroce_host *host, const struct mroce_arrival *arrival,
+static void echoed(struct mroce_host *host, const struct mroce_arrival *,
                    const struct mroce_packet *response, uint32_t rtt_ns)
 {
     struct node *node = (struct node *)host;
 
-    (void)arrival;
     node->echo = *response;
     node->echo.payload = NULL;
     node->echo_rtt_ns = rtt_ns;
     node->echo_count++;
 }
 
-static unsigned resolve(struct mroce_host *host, const struct ibv_ah *ah,
-                        struct mroce_address *remote)
+static unsigned resolve(struct mroce_host *, const struct ibv_ah *ah, struct mroce_address *remote)
 {
-    (void)host;
     *remote = node_address(ah->handle, 0);
     return 0;
 }
@@ -250,7 +244,7 @@ void node_drop_frames(struct node *node)
 
 struct mroce_device_counters node_counters(const struct node *node)
 {
-    struct mroce_device_counters counters = {0};
+    struct mroce_device_counters counters = {};
 
     mroce_transport_count(node->transport, &counters);
     return counters;

@@ -7,9 +7,9 @@
 
 #include <sys/queue.h>
 
-#define US 1000ULL
-#define MS 1000000ULL
-#define SECOND 1000000000ULL
+constexpr uint64_t US = 1'000;
+constexpr uint64_t MS = 1'000'000;
+constexpr uint64_t SECOND = 1'000'000'000;
 
 enum {
     BASE = 0x10000, /* the address of every node's memory */

@@ -106,7 +106,7 @@ uint64_t wait_for_completion(const struct completions *queue)
 }
 
 /* Fills `hex`, and returns the text with its words spelled out. */
-__attribute__((format(printf, 1, 0))) static const char *spell(const char *format, va_list values)
+[[gnu::format(printf, 1, 0)]] static const char *spell(const char *format, va_list values)
 {
     static const char letters[] = "QPKT";
     const uint32_t words[] = {peer.q, PEER_QP, peer.key, peer.timestamp};

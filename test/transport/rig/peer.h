@@ -54,7 +54,7 @@ void pass_time(uint64_t ns);
 uint64_t wait_for_packet(void);
 uint64_t wait_for_completion(const struct completions *queue);
 
-#define PRINTF __attribute__((format(printf, 1, 2)))
+#define PRINTF [[gnu::format(printf, 1, 2)]]
 
 PRINTF void play(const char *format, ...);
 /* Takes the oldest packet of the pattern's kind (ack, cancel or other), which must match. */
