@@ -99,6 +99,7 @@ void mroce_queue_destroy(struct mroce_queue *queue)
         free(queue->channels[lane].spare);
     }
     free(queue->loop);
+    mroce_vhost_ring_close(queue->peer_ring);
     rte_mempool_free(queue->pool);
     free(queue);
 }
@@ -151,6 +152,25 @@ static void replace_sent(struct mroce_dpdk_channel *channel, unsigned sent)
         channel->stocked -= sent - filled;
     }
     channel->waiting = unsent;
+
+    /* Each slot still has the length of its last frame, and the next is most likely the same. */
+    if (channel->queue->config.claims_buffers &&
+        mroce_claims_are_due(&channel->claims, channel->frames + unsent, filled))
+        mroce_claim(&channel->claims, channel->frames + unsent, filled);
+}
+
+static unsigned send_to_port(struct mroce_dpdk_channel *channel)
+{
+    const struct mroce_queue *queue = channel->queue;
+    uint16_t count = (uint16_t)channel->waiting;
+
+    if (queue->peer_ring && mroce_claims_are_due(&channel->claims, channel->frames, count)) {
+        struct mroce_frame places[MROCE_BURST];
+        unsigned found = mroce_vhost_ring_locate(queue->peer_ring, channel->frames, count, places);
+
+        mroce_claim(&channel->claims, places, found);
+    }
+    return rte_eth_tx_burst(queue->config.ethdev, queue->config.index, channel->slots, count);
 }
 
 unsigned mroce_dpdk_channel_send(struct mroce_dpdk_channel *channel)
@@ -159,8 +179,7 @@ unsigned mroce_dpdk_channel_send(struct mroce_dpdk_channel *channel)
     struct rte_ring *ring = channel->is_guest ? channel->outbound : queue->loop;
     unsigned sent =
         ring ? rte_ring_sp_enqueue_burst(ring, (void **)channel->slots, channel->waiting, NULL)
-             : rte_eth_tx_burst(queue->config.ethdev, queue->config.index, channel->slots,
-                                (uint16_t)channel->waiting);
+             : send_to_port(channel);
 
     if (sent)
         replace_sent(channel, sent);
@@ -187,6 +206,7 @@ static unsigned collect_from(struct mroce_dpdk_channel *guest, struct mroce_dpdk
         rte_ring_sp_enqueue_bulk(guest->spare, (void **)owner->slots + owner->waiting, count, NULL);
     for (unsigned i = 0; i < count; i++) {
         owner->slots[owner->waiting] = frames[i];
+        owner->frames[owner->waiting].length = frames[i]->data_len;
         describe_slot(owner, owner->waiting++);
     }
     return count;

@@ -8,7 +8,8 @@
 #ifndef MROCE_DPDK_QUEUE_H
 #define MROCE_DPDK_QUEUE_H
 
-#include "driver.h"
+#include "dpdk/claim.h"
+#include "dpdk/vhost_ring.h"
 
 #include <rte_ethdev.h>
 #include <rte_ring.h>
@@ -25,6 +26,7 @@ struct mroce_queue_config {
     unsigned owner, lane_count;
     bool guests_transmit;  /* they have no queue of their own on this port */
     bool peek;             /* look at the next descriptor before asking for a burst */
+    bool claims_buffers;   /* another core reads what is sent, straight from our buffers */
     unsigned port_buffers; /* the most that the port holds at once */
     uint16_t frame_size;
     int numa_node;
@@ -42,6 +44,7 @@ struct mroce_dpdk_channel {
     bool is_open;     /* its lane polls it */
     bool is_pending;  /* its lane has it to flush */
     bool has_refused; /* it lent nothing, and its lane has yet to hear that it has room */
+    struct mroce_claims claims;
     struct mroce_dpdk_channel *next_pending;
 
     /* The first `waiting` slots hold frames to send; the rest, up to `stocked`, are empty. */
@@ -57,8 +60,9 @@ struct mroce_queue {
     struct mroce_queue_config config;
     struct rte_mempool *pool;
     struct rte_ring *loop;
-    int interrupt_fd;           /* -1 if the queue must be polled */
-    bool interrupt_fires_once;  /* until it is enabled again */
+    struct mroce_vhost_ring *peer_ring; /* set if the buffers in it are to be claimed */
+    int interrupt_fd;                   /* -1 if the queue must be polled */
+    bool interrupt_fires_once;          /* until it is enabled again */
     bool interrupt_is_unproven; /* some drivers, e1000e's for one, offer one that never fires */
 
     _Atomic enum mroce_queue_state state;

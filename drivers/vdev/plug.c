@@ -52,6 +52,7 @@ static int probe(struct mroce_plug *plug, const char *driver, const char *option
 static int start(struct mroce_plug *plug, struct mroce_queue_config queue)
 {
     queue.peek = true;
+    queue.claims_buffers = plug->holds_rings && mroce_cpu_can_claim();
     queue.frame_size = MROCE_FRAME_MAX; /* the peer's MTU may be larger than ours */
     queue.numa_node = SOCKET_ID_ANY;
     return mroce_ethdev_start(&plug->ethdev, queue, plug->holds_rings ? RING_SIZE : 1);
@@ -221,6 +222,12 @@ static int probe_vhost(struct mroce_plug *plug)
     return code || plug->socket >= 0 ? code : errno;
 }
 
+static int find_peer_ring(struct mroce_plug *plug)
+{
+    plug->ethdev.queues[0]->peer_ring = mroce_vhost_ring_open(plug->ethdev.id);
+    return plug->ethdev.queues[0]->peer_ring ? 0 : ENOMEM;
+}
+
 bool mroce_plug_accept(struct mroce_plug *plug, struct mroce_queue_config queue,
                        const struct mroce_offer *offer, const struct mroce_fds *fds)
 {
@@ -232,6 +239,8 @@ bool mroce_plug_accept(struct mroce_plug *plug, struct mroce_queue_config queue,
         code = start(plug, queue);
     if (!code)
         code = replay(plug->socket, offer, fds);
+    if (!code && mroce_cpu_can_claim())
+        code = find_peer_ring(plug);
     if (!code)
         code = find_interrupt(plug, offer, fds);
     return finish(plug, code);
