@@ -5,6 +5,7 @@ import os
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from processes import BUILD, CPUS, METAROCE, Failure, run, run_pair
 
@@ -93,12 +94,20 @@ def ucx(test: str, size: int) -> Figures:
     return {"us": row[1], **rates(size, row[-1] / 1e6)}
 
 
-def limit(size: int, working_set: int, mode: str = "one-way") -> Figures:
-    result = json.loads(run([
+def forward(size: int, working_set: int, mode: str) -> Any:
+    return json.loads(run([
         str(BUILD / "bench/forwarder/forwarder"), "--size", str(size), "--only", mode,
         "--working-set", str(working_set), "--cpus", ",".join(CPUS)]))
+
+
+def limit(size: int, working_set: int, mode: str = "one-way") -> Figures:
+    result = forward(size, working_set, mode)
     directions = ("to_vhost", "to_virtio") if mode == "one-way" else (mode,)
     return by_direction(size, (result[direction]["mpps"] for direction in directions))
+
+
+def least_latency() -> Figures:
+    return {"us": forward(8, 8, "latency")["latency_us"]}
 
 
 def perf(options: str) -> Figures:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from probes import (Probe, bandwidth, collective, control, faster_tcp_library, latency, limit, perf,
-                    probe, ucx)
+from probes import (Probe, bandwidth, collective, control, faster_tcp_library, latency,
+                    least_latency, limit, perf, probe, ucx)
 
 KIB = 1024
 MIB = KIB * KIB
@@ -52,6 +52,7 @@ def latencies() -> list[Row]:
 
     return [
         Row("send latency", "us", timed("send"), over_tcp("tag_lat", 8), 4),
+        Row("send latency", "us", timed("send"), probe("the limit", least_latency)),
         Row("send latency, tail", "p99/median", timed("send"), target=3),
         Row("read round trip", "us", timed("read"), target=3),
         Row("atomic round trip", "us", timed("atomic"), target=3),
