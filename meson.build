@@ -8,7 +8,8 @@ if not cc.version().version_compare({'gcc': '>=16', 'clang': '>=22'}.get(cc.get_
   error('this needs GCC 16 or later, not', cc.get_id(), cc.version() + ': name one in CC')
 endif
 # Debian's Meson has no c_std for C23. Verbs has many unions, which we fill with initialisers.
-add_project_arguments('-std=c23', cc.get_supported_arguments('-fzero-init-padding-bits=unions'),
+add_project_arguments('-std=c23',
+  cc.get_supported_arguments('-fzero-init-padding-bits=unions', '-mprfchw'),
   '-D_GNU_SOURCE', '-Wshadow', '-Wmissing-prototypes', '-Wformat=2', '-Wvla',
   '-fno-semantic-interposition', language: 'c')
 

@@ -61,6 +61,20 @@ struct mroce_frame {
     uint32_t length;
 };
 
+/*
+ * Call before filling the first of `left` lent frames. The start of a later one may be in another
+ * core's cache, and a CPU drops prefetches that come all at once.
+ */
+static inline void mroce_frames_look_ahead(const struct mroce_frame *frames, unsigned left)
+{
+    constexpr unsigned ahead = 4;
+
+    if (left <= ahead)
+        return;
+    __builtin_prefetch(frames[ahead].bytes, 1);
+    __builtin_prefetch(frames[ahead].bytes + MROCE_CACHE_LINE, 1);
+}
+
 struct mroce_driver;
 
 struct mroce_driver_ops {
