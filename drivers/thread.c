@@ -18,15 +18,17 @@ int mroce_thread_start(pthread_t *thread, const char *name, int core, void *(*ru
                        void *argument)
 {
     pthread_attr_t attributes;
-    sigset_t all;
+    sigset_t all, callers;
 
-    sigfillset(&all);
     pthread_attr_init(&attributes);
-    int error = pthread_attr_setsigmask_np(&attributes, &all);
-    if (!error && core != MROCE_ANY_CORE)
-        error = pin(&attributes, core);
+    int error = core == MROCE_ANY_CORE ? 0 : pin(&attributes, core);
+
+    /* The thread inherits its mask, as AddressSanitizer ignores one among the attributes. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &callers);
     if (!error)
         error = pthread_create(thread, &attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &callers, NULL);
     pthread_attr_destroy(&attributes);
     if (!error)
         pthread_setname_np(*thread, name);
