@@ -5,12 +5,14 @@ import os
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from processes import BUILD, CPUS, METAROCE, Failure, run, run_pair
 
 Figures = dict[str, float]
 
+RUN_S = 0.3
 VDEV_ENDS = ("fd00:be::1", "fd00:be::2")
 UDP_ENDS = ("127.0.0.2", "127.0.0.3")
 OVER_TCP = {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
@@ -58,9 +60,16 @@ def by_direction(size: int, mpps: Iterable[float]) -> Figures:
             for direction, rate in enumerate(mpps) for unit, figure in rates(size, rate).items()}
 
 
+@cache
+def bytes_per_run() -> int:
+    """What this machine forwards in RUN_S. The cores are more likely to move in a longer run."""
+    return int(forward(4096, 65536, "one-way")["slower"]["gbps"] * 1e9 / 8 * RUN_S)
+
+
 def messages_for(size: int) -> int:
-    """About a third of a second's worth."""
-    return max(1000, 3_000_000_000 // (size + 700))
+    """perftest needs whole batches of 32 posts, and of 100 completions."""
+    count = bytes_per_run() // (size + 700)
+    return count // 800 * 800 or max(256, count)
 
 
 def perftest(command: str, ends: tuple[str, str], settings: str,
@@ -72,8 +81,7 @@ def perftest(command: str, ends: tuple[str, str], settings: str,
 
 
 def bandwidth(verb: str, size: int, options: str = "", settings: str = "") -> Figures:
-    count = messages_for(size) // 3200 * 3200 or 1600
-    command = f"ib_{verb}_bw -s {size} -n {count} -N {options}"
+    command = f"ib_{verb}_bw -s {size} -n {messages_for(size)} -N {options}"
     if "driver=udp" in settings:
         directions = [UDP_ENDS]
     else:
@@ -88,7 +96,7 @@ def latency(verb: str, options: str, pinned: bool) -> Figures:
 
 
 def ucx(test: str, size: int) -> Figures:
-    count = 30000 if test == "tag_lat" else max(1000, 1_000_000_000 // (size + 10000))
+    count = 30000 if test == "tag_lat" else max(256, bytes_per_run() // 3 // (size + 10000))
     command = f"ucx_perftest -t {test} -s {size} -n {count} -w {count // 20} -f"
     row = last_row(run_pair(command.split(), OVER_TCP, OVER_TCP))
     return {"us": row[1], **rates(size, row[-1] / 1e6)}
