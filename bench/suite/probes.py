@@ -119,7 +119,8 @@ def least_latency() -> Figures:
 
 
 def perf(options: str) -> Figures:
-    command = [METAROCE, "perf", *options.split(), "--no-verify", "--duration", "300ms", "--json"]
+    command = [METAROCE, "perf", *options.split(), "--no-verify", "--json",
+               "--duration", f"{RUN_S}s"]
     if "--threads" not in options:
         command += ["--cpus", ",".join(CPUS)]
     result = json.loads(run(command))["results"][0]

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 enum {
-    TO_VIRTIO = 0,
     WRAP_BIT = 1 << 15, /* in a packed ring's position */
     HEADER_SIZE = sizeof(struct virtio_net_hdr_mrg_rxbuf),
 };
@@ -24,7 +23,7 @@ struct mroce_vhost_ring *mroce_vhost_ring_open(uint16_t ethdev)
     if (!ring)
         return NULL;
     ring->device = rte_eth_vhost_get_vid_from_port_id(ethdev);
-    if (!rte_vhost_get_vhost_vring(ring->device, TO_VIRTIO, &ring->vring) &&
+    if (!rte_vhost_get_vhost_vring(ring->device, MROCE_RING_TO_VIRTIO, &ring->vring) &&
         !rte_vhost_get_mem_table(ring->device, &ring->memory))
         return ring;
     free(ring);
@@ -53,7 +52,7 @@ unsigned mroce_vhost_ring_locate(const struct mroce_vhost_ring *ring,
 {
     uint16_t next, used;
 
-    if (rte_vhost_get_vring_base(ring->device, TO_VIRTIO, &next, &used))
+    if (rte_vhost_get_vring_base(ring->device, MROCE_RING_TO_VIRTIO, &next, &used))
         return 0;
     bool wrap = next & WRAP_BIT;
     next &= WRAP_BIT - 1;

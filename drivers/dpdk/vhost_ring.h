@@ -4,6 +4,11 @@
 
 #include "driver.h"
 
+enum {
+    MROCE_RING_TO_VIRTIO,
+    MROCE_RING_TO_VHOST,
+};
+
 struct mroce_vhost_ring;
 
 /* For a port that is up, and whose memory table will not change. NULL when memory runs out. */

@@ -2,6 +2,7 @@
 
 #include "dpdk/adapter.h"
 #include "dpdk/eal.h"
+#include "dpdk/vhost_ring.h"
 #include "thread.h"
 #include "vdev/switchboard.h"
 
@@ -22,8 +23,6 @@ enum {
     FLAG_VERSION = 1,
     FLAG_REPLY = 4,
     HEADER_SIZE = offsetof(struct mroce_vhost_message, payload),
-    RING_TO_VIRTIO = 0,
-    RING_TO_VHOST = 1,
 };
 
 /* With no protocol features, only GET_FEATURES and GET_VRING_BASE are ever answered. */
@@ -62,7 +61,7 @@ static int find_interrupt(struct mroce_plug *plug, const struct mroce_offer *off
                           const struct mroce_fds *fds)
 {
     uint32_t wanted = plug->holds_rings ? SET_VRING_CALL : SET_VRING_KICK;
-    uint32_t ring = plug->holds_rings ? RING_TO_VIRTIO : RING_TO_VHOST;
+    uint32_t ring = plug->holds_rings ? MROCE_RING_TO_VIRTIO : MROCE_RING_TO_VHOST;
 
     for (unsigned i = 0; i < offer->count; i++) {
         const struct mroce_offer_request *request = &offer->requests[i];
@@ -152,7 +151,8 @@ static int replay(int socket, const struct mroce_offer *offer, const struct mroc
 static void close_locked(struct mroce_plug *plug)
 {
     /* Closing virtio-user asks where each ring has got to, and ignores the answer. */
-    for (uint32_t ring = RING_TO_VIRTIO; plug->holds_rings && ring <= RING_TO_VHOST; ring++)
+    for (uint32_t ring = MROCE_RING_TO_VIRTIO; plug->holds_rings && ring <= MROCE_RING_TO_VHOST;
+         ring++)
         reply(plug->socket, GET_VRING_BASE, (uint32_t[]){ring, 0});
     mroce_ethdev_close(&plug->ethdev);
     close(plug->interrupt_fd);
