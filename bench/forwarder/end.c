@@ -54,6 +54,7 @@ static unsigned send_burst(struct end *end, unsigned most)
         uint8_t *bytes = mroce_envelope_open(envelope, frames[i].bytes);
 
         packet.payload = next_payload(end->experiment, &end->source);
+        packet.following = (uint32_t)(end->experiment->working_set - end->source.offset);
         size_t encoded = mroce_packet_encode(&packet, bytes, MROCE_ENCAP_UDP);
         frames[i].length = (uint32_t)mroce_envelope_close(envelope, frames[i].bytes, encoded,
                                                           (struct mroce_marks){});

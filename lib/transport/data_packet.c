@@ -110,6 +110,7 @@ bool mroce_message_commit(struct mroce_message *message, struct mroce_packet *pa
     bool is_response = message->flags & MROCE_MESSAGE_IS_RESPONSE;
 
     packet->payload = size ? find_payload(qp, message, offset, size) : NULL;
+    packet->following = size ? message->length - offset - size : 0;
     if (mroce_unlikely(is_response && packet->data.flags & MROCE_FLAG_RETRANSMISSION && size)) {
         /* The reader may have finished and said so, and the program then freed the memory. */
         if (!commit_in_two_passes(message, packet, offset, bytes, marks))
@@ -144,6 +145,7 @@ static unsigned send_followers(struct mroce_qp *qp, const struct mroce_flow *flo
     for (uint8_t *bytes; count < most && (bytes = mroce_reserve(qp->transport, route)); count++) {
         packet->data.fsn++;
         packet->data.posn++;
+        packet->following -= size;
         mroce_commit(qp->transport, packet, bytes, marks);
         packet->payload += size;
     }

@@ -14,9 +14,12 @@
         bytes;                                                                                     \
     })
 
-/* Folds the run into one vector with the same CRC, which ISA-L finishes. `to` may be NULL. */
-TARGET [[gnu::always_inline]] static inline uint32_t FOLD(uint32_t crc, uint8_t *to,
-                                                          const uint8_t *from, size_t size)
+/*
+ * Folds the run into one vector with the same CRC, which ISA-L finishes. With a `to`, it also
+ * copies, and prefetches `ahead` bytes further on.
+ */
+TARGET [[gnu::always_inline]] static inline uint32_t
+FOLD(uint32_t crc, uint8_t *to, const uint8_t *from, size_t size, size_t ahead)
 {
     const size_t width = sizeof(VECTOR), stride = 4 * width;
     const VECTOR by_stride = BY_STRIDE, by_vector = BY_VECTOR;
@@ -28,9 +31,8 @@ TARGET [[gnu::always_inline]] static inline uint32_t FOLD(uint32_t crc, uint8_t 
     uint8_t rest[2 * sizeof(VECTOR)];
 
     for (; at + stride <= size; at += stride) {
-        /* Later packets most likely follow, and the CPU's own prefetching stops at each page. */
         for (size_t line = 0; to && line < stride; line += MROCE_CACHE_LINE)
-            __builtin_prefetch(from + at + PAGE + line, 0, 2);
+            __builtin_prefetch(from + at + ahead + line, 0, 2);
         a = CARRY(a, by_stride) ^ TAKE(at);
         b = CARRY(b, by_stride) ^ TAKE(at + width);
         c = CARRY(c, by_stride) ^ TAKE(at + 2 * width);

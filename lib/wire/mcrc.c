@@ -72,30 +72,30 @@ static bool can_fold_512(size_t size)
 
 AVX static uint32_t sum_128(uint32_t crc, const uint8_t *bytes, size_t size)
 {
-    return fold_128(crc, NULL, bytes, size);
+    return fold_128(crc, NULL, bytes, size, 0);
 }
 
 AVX [[gnu::nonnull]] static uint32_t copy_128(uint32_t crc, uint8_t *to, const uint8_t *from,
-                                              size_t size)
+                                              size_t size, size_t ahead)
 {
-    return fold_128(crc, to, from, size);
+    return fold_128(crc, to, from, size, ahead);
 }
 
 AVX2 static uint32_t sum_256(uint32_t crc, const uint8_t *bytes, size_t size)
 {
-    return fold_256(crc, NULL, bytes, size);
+    return fold_256(crc, NULL, bytes, size, 0);
 }
 
 AVX2 [[gnu::nonnull]] static uint32_t copy_256(uint32_t crc, uint8_t *to, const uint8_t *from,
-                                               size_t size)
+                                               size_t size, size_t ahead)
 {
-    return fold_256(crc, to, from, size);
+    return fold_256(crc, to, from, size, ahead);
 }
 
 AVX512 [[gnu::nonnull]] static uint32_t copy_512(uint32_t crc, uint8_t *to, const uint8_t *from,
-                                                 size_t size)
+                                                 size_t size, size_t ahead)
 {
-    return fold_512(crc, to, from, size);
+    return fold_512(crc, to, from, size, ahead);
 }
 #endif
 
@@ -110,15 +110,22 @@ uint32_t mroce_mcrc(uint32_t crc, const uint8_t *bytes, size_t size)
     return crc32_gzip_refl(crc, bytes, size);
 }
 
-uint32_t mroce_mcrc_copy(uint32_t crc, uint8_t *to, const uint8_t *from, size_t size)
+uint32_t mroce_mcrc_copy(uint32_t crc, uint8_t *to, const uint8_t *from, size_t size,
+                         [[maybe_unused]] size_t following)
 {
 #ifdef __x86_64__
+    /*
+     * The CPU's own prefetching stops at each page. Ours must stop with the data: in a page that
+     * was never touched, every prefetch walks the page tables again.
+     */
+    size_t ahead = following < PAGE ? following : PAGE;
+
     if (can_fold_512(size))
-        return copy_512(crc, to, from, size);
+        return copy_512(crc, to, from, size, ahead);
     if (can_fold_256(size))
-        return copy_256(crc, to, from, size);
+        return copy_256(crc, to, from, size, ahead);
     if (can_fold_128(size))
-        return copy_128(crc, to, from, size);
+        return copy_128(crc, to, from, size, ahead);
 #endif
     return crc32_gzip_refl(crc, memcpy(to, from, size), size);
 }

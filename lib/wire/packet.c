@@ -374,7 +374,7 @@ size_t mroce_packet_encode(const struct mroce_packet *packet, uint8_t *bytes,
     size_t padded = pad(packet, bytes, (size_t)(end - bytes), encapsulation);
     uint32_t crc = mroce_mcrc(0, bytes, (size_t)(payload - bytes));
 
-    crc = mroce_mcrc_copy(crc, payload, packet->payload, packet->payload_size);
+    crc = mroce_mcrc_copy(crc, payload, packet->payload, packet->payload_size, packet->following);
     if (padded)
         crc = mroce_mcrc(crc, end, padded);
     return append_mcrc(bytes, (size_t)(end - bytes) + padded, crc);

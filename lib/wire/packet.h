@@ -119,6 +119,7 @@ struct mroce_packet {
     uint32_t destination_qp, source_qp;
     const uint8_t *payload;
     uint32_t payload_size; /* without recorded padding */
+    uint32_t following;    /* to encode: bytes after the payload that later packets will carry */
     union {
         struct mroce_data_header data;
         struct mroce_ack_header ack;

@@ -34,7 +34,7 @@ START_TEST(every_size_and_alignment_matches_the_definition)
 
         memset(to, GUARD, sizeof(to));
         ck_assert_uint_eq(mroce_mcrc(seed, source, size), expected);
-        ck_assert_uint_eq(mroce_mcrc_copy(seed, target, source, size), expected);
+        ck_assert_uint_eq(mroce_mcrc_copy(seed, target, source, size, size % 3), expected);
         ck_assert_int_eq(memcmp(target, source, size), 0);
         ck_assert_uint_eq(target[size], GUARD);
     }
