@@ -62,17 +62,19 @@ struct mroce_frame {
 };
 
 /*
- * Call before filling the first of `left` lent frames. The start of a later one may be in another
- * core's cache, and a CPU drops prefetches that come all at once.
+ * Call before filling frames[next]. The start of a later one may be in another core's cache, and a
+ * CPU drops prefetches that come all at once. A lone packet and its ack would only wait for them.
  */
-static inline void mroce_frames_look_ahead(const struct mroce_frame *frames, unsigned left)
+static inline void mroce_frames_look_ahead(const struct mroce_frame *frames, unsigned next,
+                                           unsigned lent)
 {
+    constexpr unsigned first = 2;
     constexpr unsigned ahead = 4;
 
-    if (left <= ahead)
+    if (next < first || next + ahead >= lent)
         return;
-    __builtin_prefetch(frames[ahead].bytes, 1);
-    __builtin_prefetch(frames[ahead].bytes + MROCE_CACHE_LINE, 1);
+    __builtin_prefetch(frames[next + ahead].bytes, 1);
+    __builtin_prefetch(frames[next + ahead].bytes + MROCE_CACHE_LINE, 1);
 }
 
 struct mroce_driver;

@@ -50,7 +50,7 @@ static unsigned send_burst(struct end *end, unsigned most)
     unsigned count = MROCE_MIN(lent, most);
 
     for (unsigned i = 0; i < count; i++) {
-        mroce_frames_look_ahead(frames + i, lent - i);
+        mroce_frames_look_ahead(frames, i, lent);
         uint8_t *bytes = mroce_envelope_open(envelope, frames[i].bytes);
 
         packet.payload = next_payload(end->experiment, &end->source);

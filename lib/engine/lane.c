@@ -34,7 +34,7 @@ static uint8_t *reserve(struct mroce_host *host, void *link)
         if (!staging->lent)
             return NULL;
     }
-    mroce_frames_look_ahead(staging->frames + staging->filled, staging->lent - staging->filled);
+    mroce_frames_look_ahead(staging->frames, staging->filled, staging->lent);
     return mroce_envelope_open(&staging->link->envelope, staging->frames[staging->filled].bytes);
 }
 
