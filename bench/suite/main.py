@@ -61,17 +61,17 @@ def summarise(row: Row, cores: str, samples: Samples) -> Result:
             return runs
         return [rate for rate in runs if rate > max(runs) / 2]
 
-    def figure(probe: Probe) -> float:
-        """Of the slower direction, where there are two."""
+    def runs_of(probe: Probe) -> list[float]:
+        """In the slower direction, where there are two."""
         keys = [key for key in samples[probe][0] if key.partition("#")[0] == row.unit]
-        return min(median(kept([figures[key] for figures in samples[probe]])) for key in keys)
+        return min((kept([figures[key] for figures in samples[probe]]) for key in keys), key=median)
 
-    ours = figure(row.ours)
-    runs = min(len(samples[probe]) for probe in (row.ours, row.reference) if probe)
+    runs = [runs_of(probe) for probe in (row.ours, row.reference) if probe]
+    ours = median(runs[0])
     if not row.reference:
         met = None if row.target is None else ours <= row.target
         return Result(row.work, cores, runs, row.unit, ours, None, None, None, row.target, met)
-    theirs = figure(row.reference)
+    theirs = median(runs[1])
     ratio = theirs / ours if row.unit.startswith("us") else ours / theirs
     met = None if row.target is None else ratio >= row.target
     return Result(row.work, cores, runs, row.unit, ours, row.reference.name, theirs, ratio,

@@ -82,11 +82,13 @@ def perftest(command: str, ends: tuple[str, str], settings: str,
 
 def bandwidth(verb: str, size: int, options: str = "", settings: str = "") -> Figures:
     command = f"ib_{verb}_bw -s {size} -n {messages_for(size)} -N {options}"
-    if "driver=udp" in settings:
-        directions = [UDP_ENDS]
-    else:
-        directions = [VDEV_ENDS] if "-b" in options.split() else [VDEV_ENDS, VDEV_ENDS[::-1]]
+    directions = [UDP_ENDS] if "driver=udp" in settings else [VDEV_ENDS, VDEV_ENDS[::-1]]
     return by_direction(size, (perftest(command, ends, settings)[4] for ends in directions))
+
+
+def bandwidth_both_ways(size: int) -> Figures:
+    """For a time. Given a count, one side ends first, and the sum of their rates is too high."""
+    return rates(size, perftest(f"ib_write_bw -s {size} -D 1 -N -b", VDEV_ENDS, "")[4])
 
 
 def latency(verb: str, options: str, pinned: bool) -> Figures:

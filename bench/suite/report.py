@@ -9,7 +9,7 @@ PLACEMENTS = ("near", "far")  # of the two cores: sharing a cache, or not
 class Result:
     work: str
     cores: str
-    runs: int
+    runs: list[list[float]]  # the figure of each: ours, then the reference's
     unit: str
     figure: float
     reference: str | None

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from probes import (Probe, bandwidth, collective, control, faster_tcp_library, latency,
-                    least_latency, limit, perf, probe, ucx)
+from probes import (Probe, bandwidth, bandwidth_both_ways, collective, control, faster_tcp_library,
+                    latency, least_latency, limit, perf, probe, ucx)
 
 KIB = 1024
 MIB = KIB * KIB
@@ -123,7 +123,7 @@ GROUPS: dict[str, list[Row]] = {
     "rate": small_messages(),
     "latency": latencies(),
     "loss": loss_and_order(),
-    "both": [Row("write, 64 KiB, both ways", "Gbit/s", stock("write", 64 * KIB, "-b"),
+    "both": [Row("write, 64 KiB, both ways", "Gbit/s", probe("", bandwidth_both_ways, 64 * KIB),
                  forwarder(4 * KIB, 64 * KIB, "both"), 0.9)],
     "qps": variations("write --size 64K", "Gbit/s", {
         "4,096 active QPs": ("--qps 4096", 0.8),
