@@ -17,6 +17,7 @@ Samples = dict[Probe, list[Figures]]
 
 NEAR_NS = 120  # a cache line takes less between cores that share a cache
 PATIENCE = 4
+UNDISTURBED = 0.8  # of the best near rate; far ones reach 0.7 on some CPUs
 
 
 def placement() -> str:
@@ -55,23 +56,23 @@ def measure(rows: list[Row], rounds: int, wait_s: float) -> dict[str, Samples]:
 
 
 def summarise(row: Row, cores: str, samples: Samples) -> Result:
-    def kept(runs: list[float]) -> list[float]:
-        """The cores can also move apart and back within a run, which cuts a rate to a third."""
+    def typical(runs: list[float]) -> float:
+        """The cores can also move apart and back within a run."""
         if cores == "far" or not row.unit.endswith("/s"):
-            return runs
-        return [rate for rate in runs if rate > max(runs) / 2]
+            return median(runs)
+        return median(rate for rate in runs if rate >= UNDISTURBED * max(runs))
 
     def runs_of(probe: Probe) -> list[float]:
         """In the slower direction, where there are two."""
         keys = [key for key in samples[probe][0] if key.partition("#")[0] == row.unit]
-        return min((kept([figures[key] for figures in samples[probe]]) for key in keys), key=median)
+        return min(([figures[key] for figures in samples[probe]] for key in keys), key=typical)
 
     runs = [runs_of(probe) for probe in (row.ours, row.reference) if probe]
-    ours = median(runs[0])
+    ours = typical(runs[0])
     if not row.reference:
         met = None if row.target is None else ours <= row.target
         return Result(row.work, cores, runs, row.unit, ours, None, None, None, row.target, met)
-    theirs = median(runs[1])
+    theirs = typical(runs[1])
     ratio = theirs / ours if row.unit.startswith("us") else ours / theirs
     met = None if row.target is None else ratio >= row.target
     return Result(row.work, cores, runs, row.unit, ours, row.reference.name, theirs, ratio,
