@@ -16,7 +16,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* How soon the thread first looks in on callers who poll, and how seldom at most. */
+/* How soon the thread first looks in on callers who poll, and how late its alarm may be. */
 constexpr uint64_t MROCE_WATCH_MIN_NS = 50 * MROCE_MICROSECOND;
 constexpr uint64_t MROCE_WATCH_MAX_NS = MROCE_MILLISECOND;
 /* Polls further apart have the program's own work between them. */

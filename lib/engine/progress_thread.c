@@ -10,6 +10,8 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+/* Each look preempts a caller who polls. Any more often, that would show in its p99 latency. */
+constexpr uint64_t STEADY_WATCH_NS = 2 * MROCE_MILLISECOND;
 /* With the program idle, the thread polls on for this long after the last packet. */
 constexpr uint64_t LINGER_NS = 50 * MROCE_MICROSECOND;
 /* A yield that a busy thread prolongs strands packets, so none is risked for this long after. */
@@ -51,7 +53,7 @@ static bool watch_callers(struct mroce_lane *lane)
         if (!mroce_lock_is_held(&lane->lock) &&
             mroce_lane_clock(lane) > progress->polled_at + interval / 2)
             return true;
-        interval = MROCE_MIN(2 * interval, MROCE_WATCH_MAX_NS);
+        interval = MROCE_MIN(2 * interval, STEADY_WATCH_NS);
         mroce_futex_wait(&progress->mode, MROCE_CALLERS_POLL, interval);
     }
     return false;
