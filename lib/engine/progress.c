@@ -104,7 +104,7 @@ static void entrust(struct mroce_lane *lane)
     progress->empty_polls = 0;
     progress->caller_core = sched_getcpu();
 
-    uint64_t at = MROCE_MAX(lane->transport_due, lane->now + MROCE_WATCH_MAX_NS);
+    uint64_t at = MROCE_MAX(lane->transport_due, lane->now + MROCE_ALARM_SLACK_NS);
     if (busy)
         at = lane->now;
     else if (lane->blocked || progress->cannot_interrupt)
@@ -119,7 +119,7 @@ static void note_empty_poll(struct mroce_lane *lane)
 
     if (++progress->empty_polls >= progress->polls_to_disarm)
         mroce_progress_arm(lane, false);
-    mroce_progress_set_alarm(lane, lane->now + MROCE_WATCH_MAX_NS);
+    mroce_progress_set_alarm(lane, lane->now + MROCE_ALARM_SLACK_NS);
 }
 
 bool mroce_progress_poll(struct mroce_lane *lane)

@@ -18,7 +18,7 @@
 
 /* How soon the thread first looks in on callers who poll, and how late its alarm may be. */
 constexpr uint64_t MROCE_WATCH_MIN_NS = 50 * MROCE_MICROSECOND;
-constexpr uint64_t MROCE_WATCH_MAX_NS = MROCE_MILLISECOND;
+constexpr uint64_t MROCE_ALARM_SLACK_NS = MROCE_MILLISECOND;
 /* Polls further apart have the program's own work between them. */
 constexpr uint64_t MROCE_POLL_GAP_NS = 10 * MROCE_MICROSECOND;
 /* A longer yield found somebody who hogs the core. */

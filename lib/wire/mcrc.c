@@ -118,7 +118,7 @@ uint32_t mroce_mcrc_copy(uint32_t crc, uint8_t *to, const uint8_t *from, size_t 
      * The CPU's own prefetching stops at each page. Ours must stop with the data: in a page that
      * was never touched, every prefetch walks the page tables again.
      */
-    size_t ahead = following < PAGE ? following : PAGE;
+    size_t ahead = MROCE_MIN(following, PAGE);
 
     if (can_fold_512(size))
         return copy_512(crc, to, from, size, ahead);
